@@ -1,0 +1,1 @@
+"""Simulated patients, arcs, studies and benchmarks for streamd."""

@@ -1,0 +1,28 @@
+"""The ways in which a treatment room differs from a 4D CT. Each can be switched on its own."""
+
+from enum import StrEnum
+
+
+class Effect(StrEnum):
+    IRREGULAR = "irregular"
+    COUGH = "cough"
+    BREATH_HOLD = "breath-hold"
+    SETUP_SHIFT = "setup-shift"
+    ROTATION = "rotation"
+    DRIFT = "drift"
+    LUNG_DENSITY = "lung-density"
+    NOISE = "noise"
+    KV_SCATTER = "kv-scatter"
+    MV_SCATTER = "mv-scatter"
+    HARDENING = "hardening"
+    EXPOSURE = "exposure"
+    BOWTIE = "bowtie"
+    COUCH = "couch"
+    BLADES = "blades"
+    SATURATION = "saturation"
+    DEAD_PIXELS = "dead-pixels"
+    JITTER = "jitter"
+    DROPPED_FRAMES = "dropped-frames"
+
+
+ALL_EFFECTS = frozenset(Effect)

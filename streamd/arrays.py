@@ -1,0 +1,15 @@
+"""Array and vector types shared by every package."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Pair = tuple[float, float]
+Triple = tuple[float, float, float]
+
+
+def triple(values: Iterable[Any]) -> Triple:
+    x, y, z = values
+    return float(x), float(y), float(z)

@@ -1,0 +1,1 @@
+"""The `streamd` command. Each subcommand imports what it needs when it runs."""

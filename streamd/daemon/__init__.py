@@ -1,0 +1,1 @@
+"""Sockets, clocks and metrics around the tracker."""

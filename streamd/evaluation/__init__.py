@@ -1,0 +1,1 @@
+"""The leave-one-phase-out experiment and its plots."""

@@ -1,0 +1,55 @@
+"""What the DICOM readers share."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pydicom
+
+from streamd.errors import InputError
+
+
+@contextmanager
+def parsing(path: Path, what: str) -> Iterator[None]:
+    """Turn whatever a damaged file raises into one clear error.
+
+    pydicom parses lazily and raises many types. Its messages and warnings can quote a header's values, so they are
+    not shown.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path} ({error.strerror or 'it is cut short'}); check the file.") from error
+    except Exception as error:
+        raise InputError(f"{path} is damaged or is not {what} ({type(error).__name__}); export it again.") from error
+
+
+def read_modality(path: Path, modality: str) -> pydicom.Dataset:
+    dataset = pydicom.dcmread(path, force=True)  # Some planning systems leave out the preamble.
+    if dataset.get("Modality") != modality:
+        raise InputError(f"{path} is not a DICOM {modality} file; give the {modality} exported with this CT.")
+    return dataset
+
+
+@dataclass(frozen=True, repr=False)
+class Identity:
+    """Whose data this is, and in which coordinates. Compared, but never shown or stored."""
+
+    patient_id: str = ""
+    frame_of_reference: str = ""
+
+    @classmethod
+    def of(cls, dataset: pydicom.Dataset, frame_of_reference: str | None = None) -> "Identity":
+        frame = frame_of_reference or dataset.get("FrameOfReferenceUID") or ""
+        return cls(str(dataset.get("PatientID") or "").strip(), str(frame))
+
+    def require_same(self, other: "Identity", what: str) -> None:
+        if self.patient_id and other.patient_id and self.patient_id != other.patient_id:
+            raise InputError(f"{what} belong to different patients; give one patient's files only.")
+        if self.frame_of_reference and other.frame_of_reference not in ("", self.frame_of_reference):
+            raise InputError(f"{what} have different frames of reference; export them from one planning scan.")

@@ -1,0 +1,1 @@
+"""Patient, room and panel coordinates. Every axis sign lives here."""

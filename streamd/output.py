@@ -1,0 +1,29 @@
+"""Write a file whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from streamd.errors import InputError
+
+
+@contextmanager
+def atomic_path(destination: Path) -> Iterator[Path]:
+    """Yield a scratch path with the same name, and move it over `destination` once the block succeeds.
+
+    An unwritable destination fails on entry, so slow work belongs inside the block.
+    """
+    if destination.is_dir():
+        raise InputError(f"{destination} is a folder; give the name of a file to write.")
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix=".streamd-", dir=destination.parent)
+    except OSError as error:
+        raise InputError(f"Cannot write in {destination.parent} ({error.strerror}); choose another folder.") from error
+    with scratch as folder:
+        draft = Path(folder) / destination.name
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(destination)

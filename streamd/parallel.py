@@ -1,0 +1,31 @@
+"""Spread offline work over the cores, with progress on standard error when a command asks for it."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+show_progress: ContextVar[bool] = ContextVar("show_progress", default=False)
+
+# Each worker holds a few volumes, so memory would otherwise grow with the machine.
+_MAX_WORKERS = 8
+
+
+def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], label: str | None = None) -> list[Result]:
+    """Threads are enough, because the kernels release the GIL."""
+    queued = list(items)
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS))
+    try:
+        results: Iterable[Result] = pool.map(work, queued)
+        if label and show_progress.get():
+            results = track(results, f"{label:<24}", total=len(queued), console=Console(stderr=True))
+        return list(results)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Frame in, outcome out. No sockets and no clocks."""

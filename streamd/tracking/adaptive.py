@@ -1,0 +1,184 @@
+"""The default estimator: fit the atlas to each frame, and let the gantry's rotation reveal setup and drift.
+
+It trusts the header's geometry: a panel that is not where the header says looks like a moved patient.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamd.arrays import Array, triple
+from streamd.geometry.imager import View
+from streamd.model.atlas import MID_DEPTH, Atlas
+from streamd.model.patient import PatientModel
+from streamd.tracking import pose_filter
+from streamd.tracking.comparison import frame_detail
+from streamd.tracking.image_fit import (
+    DEPTH,
+    NEIGHBOURHOOD,
+    PARAMETERS,
+    SHIFT,
+    TARGET,
+    TILT,
+    YAW,
+    ImageFit,
+    Sight,
+    Tables,
+    fit_image,
+    search_breath,
+    search_target,
+)
+from streamd.tracking.outcome import Fix, NoFix, Reason
+from streamd.tracking.pose_filter import BREATH, ROTATION, SETUP, Belief, Noise
+from streamd.tracking.preparation import Preparation
+from streamd.wire.frames import Frame
+
+_SEARCH_PIXELS = 8
+_SURE_ENOUGH_MM = 1.2  # Expectations tighter than this need no search.
+_REPLACE_MM = 1.0  # A window further than this from the patient is cut again.
+_STEADYING = np.array([1, 0, 0, 1, 1, 0.3, 0.3, 0.3, 0.5, 1, 1, 1.5, 1.5])  # Added to the expected spread.
+_UNKNOWN_GAP_S = 600.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    residual: float = 0.5
+    depth_margin: float = 0.12  # From the atlas's ends, where a deeper breath would stick.
+    yaw_deg: float = 4.0
+    presence: float = 0.45
+    surprise: float = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Memory:
+    belief: Belief
+    time_ns: int
+    source_deg: float
+
+
+class AdaptiveEstimator:
+    sigma_limit_mm = 1.5
+
+    def __init__(self, model: PatientModel, atlas: Atlas) -> None:
+        self._model, self._atlas, self._preparation = model, atlas, Preparation(model)
+        self._noise, self._limits = Noise(), Limits()
+        first, last = atlas.depth_range
+        patches = (atlas.target_patch, atlas.neighbourhood_patch)
+        step = (last - first) / (atlas.views.shape[1] - 1)
+        self._tables = Tables(atlas.views, atlas.side_modes, atlas.tilt, *patches, first, step)
+        per_score_mm = model.target.mm_per_weight[:, : len(atlas.scores_at_exhale)]
+        self._path_iec_mm = model.placement.iec_from_patient @ per_score_mm @ atlas.scores_per_breath
+        self._established: _Memory | None = None
+        self._challenger: _Memory | None = None
+
+    def locate(self, frame: Frame) -> Fix | NoFix:
+        """A frame that contradicts what is established starts a challenger, which must acquire on its own.
+
+        So a patient who has moved is found again, and a run of bad frames costs nothing once good ones return.
+        """
+        refusal = None
+        if self._established:
+            memory, outcome = self._follow(frame, self._established)
+            if memory:
+                self._established, self._challenger = memory, None
+                return outcome
+            refusal = outcome
+        self._challenger, outcome = self._follow(frame, self._challenger)
+        if isinstance(outcome, NoFix):
+            return refusal or outcome
+        if max(outcome.sigma_iec_mm) <= self.sigma_limit_mm:
+            self._established, self._challenger = self._challenger, None
+        return outcome
+
+    def _expect(self, memory: _Memory | None, time_ns: int, view: View) -> Belief:
+        if memory is None:
+            return pose_filter.advance(pose_filter.initial_belief(self._noise), 0.0, 0.0, self._noise)
+        # Time runs backwards only where a stream resumes another that had a different clock.
+        elapsed_s = (time_ns - memory.time_ns) / 1e9 if time_ns > memory.time_ns else _UNKNOWN_GAP_S
+        turned_deg = abs((view.source_deg - memory.source_deg + 180) % 360 - 180)
+        return pose_filter.advance(memory.belief, min(elapsed_s, _UNKNOWN_GAP_S), turned_deg, self._noise)
+
+    def _follow(self, frame: Frame, memory: _Memory | None) -> tuple[_Memory | None, Fix | NoFix]:
+        header = frame.header
+        view = self._model.imager.view(header.gantry_deg)
+        belief = self._expect(memory, header.time_ns, view)
+        axes = view.axes_at(self._atlas.anchor_iec_mm)
+        found = self._fit(frame, view, axes, belief)
+        if isinstance(found, Reason):
+            return None, NoFix(found)
+        sight, fit = found
+        belief, surprise = pose_filter.correct(
+            belief, axes, sight.path_mm, fit.parameters, fit.information, fit.gradient, self._noise
+        )
+        self.debug = (fit, surprise, belief, sight)
+        if reason := self._objection(fit, surprise):
+            return None, NoFix(reason, fit.residual)
+        return _Memory(belief, header.time_ns, view.source_deg), self._fix(frame, belief, fit.residual)
+
+    def _look(self, frame: Frame, view: View, axes: Array, setup_mm: Array) -> Sight | Reason:
+        """Cut the window out of the frame where this setup puts it."""
+        atlas = self._atlas
+        move_mm = triple(setup_mm + frame.header.couch_iec_mm if frame.header.couch_iec_mm else setup_mm)
+        source_deg, panel = view.seen_by_moved_patient(atlas.anchor_iec_mm, move_mm, atlas.window)
+        window = self._preparation.window(frame, panel, (panel.rows // 2, panel.columns // 2))
+        if isinstance(window, Reason):
+            return window
+        detail, valid = frame_detail(window.line_integrals, window.valid)
+        valid[: atlas.rows_in_scan[0]] = valid[atlas.rows_in_scan[1] :] = 0
+        placed = np.zeros(PARAMETERS)
+        placed[DEPTH], placed[SHIFT : SHIFT + 2] = MID_DEPTH, axes[:2] @ setup_mm
+        placed[TILT] = math.degrees(move_mm[1] / view.sad_mm)  # A move along the couch is seen at a slant.
+        pixels_per_mm = view.magnification_at(atlas.anchor_iec_mm) / atlas.window.pixel_mm
+        return Sight(detail, valid, source_deg, pixels_per_mm, placed, axes[:2] @ self._path_iec_mm)
+
+    def _fit(self, frame: Frame, view: View, axes: Array, belief: Belief) -> tuple[Sight, ImageFit] | Reason:
+        setup_mm = belief.mean[SETUP : SETUP + 3]
+        sight = self._look(frame, view, axes, setup_mm)
+        if isinstance(sight, Reason):
+            return sight
+        depth, *_ = search_breath(self._tables, sight, 0)
+        expected, spread = pose_filter.expectation(belief, axes, depth, self._noise)
+        start = expected.copy()
+        if max(spread[SHIFT], spread[SHIFT + 1]) > _SURE_ENOUGH_MM:
+            start[DEPTH], *further_mm = search_breath(self._tables, sight, _SEARCH_PIXELS)
+            start[SHIFT : SHIFT + 2] += further_mm
+        search_for_target = max(spread[TARGET], spread[TARGET + 1]) > _SURE_ENOUGH_MM
+        spread += _STEADYING
+        for _ in range(4):
+            if math.hypot(*(start - sight.placed)[SHIFT : SHIFT + 2]) > _REPLACE_MM:
+                setup_mm = setup_mm + (start - sight.placed)[SHIFT : SHIFT + 2] @ axes[:2]
+                sight = self._look(frame, view, axes, setup_mm)
+                if isinstance(sight, Reason):
+                    return sight
+            fit = fit_image(self._tables, sight, start, expected, spread)
+            start = fit.parameters.copy()
+            if math.hypot(*(start - sight.placed)[SHIFT : SHIFT + 2]) > _REPLACE_MM:
+                continue
+            if not (search_for_target and fit.residual <= self._limits.residual and self._target_missing(fit)):
+                break
+            search_for_target = False
+            start[TARGET:] += search_target(self._tables, sight, fit)
+            start[NEIGHBOURHOOD:TARGET] = self._noise.neighbourhood_share * start[TARGET:]
+        return sight, fit
+
+    def _target_missing(self, fit: ImageFit) -> bool:
+        return not fit.presence >= min(self._limits.presence, 1 - 3 * fit.presence_sigma)
+
+    def _objection(self, fit: ImageFit, surprise: float) -> Reason | None:
+        limits, (shallowest, deepest) = self._limits, self._atlas.depth_range
+        if not (fit.residual <= limits.residual and abs(fit.parameters[YAW]) <= limits.yaw_deg):
+            return Reason.POOR_FIT
+        if not shallowest + limits.depth_margin <= fit.parameters[DEPTH] <= deepest - limits.depth_margin:
+            return Reason.OUTSIDE_MODEL
+        if self._target_missing(fit):
+            return Reason.TARGET_NOT_FOUND
+        return None if surprise <= limits.surprise else Reason.SUDDEN_MOVE
+
+    def _fix(self, frame: Frame, belief: Belief, residual: float) -> Fix:
+        atlas, state = self._atlas, belief.mean
+        departure_mm, sigma_mm = pose_filter.target_estimate(belief, self._path_iec_mm)
+        scores = atlas.scores_at_exhale + atlas.scores_per_breath @ (state[BREATH : BREATH + 3] + (MID_DEPTH, 0, 0))
+        shift_mm = state[SETUP : SETUP + 3] + (frame.header.couch_iec_mm or 0)
+        pose = np.array([shift_mm, state[ROTATION : ROTATION + 3], departure_mm]) @ self._model.placement.iec_from_patient
+        return Fix(np.concatenate([scores, pose.ravel()]), triple(sigma_mm), self._path_iec_mm @ state[BREATH : BREATH + 3], residual)

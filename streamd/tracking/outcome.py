@@ -1,0 +1,47 @@
+"""What an estimator makes of one frame."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from streamd.arrays import Array, Triple
+from streamd.wire.frames import Frame
+
+
+class Reason(StrEnum):
+    """Why the beam is held although the frame was well formed."""
+
+    BLANK = "blank"
+    SATURATED = "saturated"
+    FROZEN = "frozen"
+    OUT_OF_VIEW = "out_of_view"
+    UNTRAINED_ANGLE = "untrained_angle"
+    POOR_FIT = "poor_fit"
+    OUTSIDE_MODEL = "outside_model"
+    TARGET_NOT_FOUND = "target_not_found"
+    SUDDEN_MOVE = "sudden_move"
+    CONFIRMING = "confirming"
+    UNCERTAIN = "uncertain"
+    OUTSIDE_GATE = "outside_gate"
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    weights: Array
+    sigma_iec_mm: Triple
+    breathing_iec_mm: Array  # The part of the target's displacement that is due to breathing, for prediction.
+    residual: float  # 0 where frame and model agree, about 1 where they are unrelated.
+
+
+@dataclass(frozen=True, slots=True)
+class NoFix:
+    reason: Reason
+    residual: float | None = None
+
+
+class Estimator(Protocol):
+    """Follows one stream. A frame that gives no fix leaves it as it was."""
+
+    sigma_limit_mm: float
+
+    def locate(self, frame: Frame) -> Fix | NoFix: ...

@@ -1,0 +1,163 @@
+"""From raw pixels to line integrals on a model's window, with a mask of those that can be believed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamd.arrays import Array
+from streamd.geometry.imager import Panel
+from streamd.kernels import inlined, kernel
+from streamd.model.patient import PatientModel
+from streamd.tracking.blades import mask_blades
+from streamd.tracking.outcome import Reason
+from streamd.wire.frames import BadFrameError, Frame, FrameHeader
+
+MIN_VISIBLE_SHARE = 0.12
+_MAX_CLIPPED_SHARE = 0.5
+_MAX_FRAME_PIXEL_MM = 4.5  # At the isocentre. Coarser frames cannot place a target within a millimetre.
+_FULL_SCALE = {"uint16": 2.0**16 - 1, "uint32": 2.0**32 - 1, "float32": np.inf}
+f32 = np.float32
+
+
+@inlined
+def _footprint(start: float, pitch: float, size: int) -> tuple[int, int]:
+    """The raw pixels under one window pixel; none unless it lies on the panel."""
+    if not (start > -0.01 and start + pitch < size + 0.01):
+        return 0, 0
+    return max(int(start + 1e-4), 0), min(int(start + pitch - 1e-4) + 1, size)
+
+
+@inlined
+def _overlap(index: int, start: float, pitch: float) -> np.float32:
+    return f32(min(index + 1, start + pitch) - max(index, start))
+
+
+@kernel
+def _area_means(raw: Array, top: float, left: float, pitch: float, low: f32, high: f32, mean: Array, share: Array) -> None:
+    """Average the raw pixels strictly between `low` and `high` under each window pixel.
+
+    `share` is the part of its area that they make up, or −1 off the panel.
+    """
+    rows, columns = mean.shape
+    taps = int(pitch) + 2
+    first = np.zeros(columns, np.uint64)
+    cover = np.zeros((columns, taps), f32)
+    for column in range(columns):
+        start, stop = _footprint(left + column * pitch, pitch, raw.shape[1])
+        first[column] = start
+        for index in range(start, stop):
+            cover[column, index - start] = _overlap(index, left + column * pitch, pitch) / pitch
+    begin = np.uint64(min(max(int(left), 0), raw.shape[1]))
+    width = max(min(int(left + columns * pitch) + 1, raw.shape[1]) - int(begin), 0)
+    total, area = np.zeros(raw.shape[1] + taps, f32), np.zeros(raw.shape[1] + taps, f32)
+    for row in range(rows):
+        start, stop = _footprint(top + row * pitch, pitch, raw.shape[0])
+        total[:], area[:] = 0, 0
+        for line in range(start, stop):
+            weight = _overlap(line, top + row * pitch, pitch) / f32(pitch)
+            for n in range(width):
+                x = begin + np.uint64(n)
+                value = f32(raw[line, x])
+                counted = weight if (value > low) & (value < high) else f32(0)
+                total[x] += counted * value
+                area[x] += counted
+        for column in range(columns):
+            summed, covered = f32(0), f32(0)
+            for tap in range(taps):
+                summed += cover[column, tap] * total[first[column] + np.uint64(tap)]
+                covered += cover[column, tap] * area[first[column] + np.uint64(tap)]
+            mean[row, column] = summed / covered if covered > 0 else f32(0)
+            share[row, column] = covered if stop > start and cover[column, 0] > 0 else f32(-1)
+
+
+@kernel
+def _negative_log(values: Array) -> None:
+    """In place, for positive values, to 1e-6. Unlike the C library's, this vectorises."""
+    flat = values.reshape(-1)
+    bits = flat.view(np.int32)
+    exponents = np.empty(len(flat), f32)
+    for n in range(len(flat)):
+        exponent = (bits[n] - np.int32(0x3F3504F3)) >> 23  # Leaves a mantissa between √½ and √2.
+        exponents[n] = exponent
+        bits[n] -= exponent << 23
+    for n in range(len(flat)):
+        r = (flat[n] - f32(1)) / (flat[n] + f32(1))
+        series = f32(2) + r * r * (f32(2 / 3) + r * r * (f32(2 / 5) + r * r * f32(2 / 7)))
+        flat[n] = -(r * series + exponents[n] * f32(0.6931471805599453))
+
+
+@kernel
+def _finish(image: Array, share: Array, is_counts: bool, centre: tuple[int, int], valid: Array) -> tuple[int, int, int]:
+    """Returns how many pixels lie on the panel, how many of those are unreadable, and how many are valid."""
+    values, shares, mask = image.reshape(-1), share.reshape(-1), valid.reshape(-1)
+    floor = f32(1e-30 if is_counts else -np.inf)
+    on_panel, readable = 0, 0
+    for n in range(len(values)):
+        good = (shares[n] > f32(0.6)) & (values[n] > floor) & (values[n] < f32(1e30))
+        on_panel += shares[n] >= 0
+        readable += good
+        mask[n] = f32(1) if good else f32(0)
+        values[n] = values[n] if good else f32(1)
+    if is_counts:
+        _negative_log(image)
+        mask_blades(image, valid, centre)
+    return on_panel, on_panel - readable, int(mask.sum())
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    line_integrals: Array  # Up to an offset (from counts) or a factor (from line integrals).
+    valid: Array  # 0 where off the panel, behind a blade, dead or saturated; else 1.
+    readable_share: Array  # Of each pixel, what is neither dead nor saturated; −1 off the panel.
+
+
+class Preparation:
+    def __init__(self, model: PatientModel) -> None:
+        self._imager, self._calibration = model.imager, model.calibration
+
+    def require_shape(self, header: FrameHeader) -> None:
+        imager, (rows, columns) = self._imager, header.shape
+        binning = max(1, imager.columns // columns)
+        if (rows * binning, columns * binning) != (imager.rows, imager.columns):
+            raise BadFrameError("bad_shape", f"{rows}x{columns} is not {imager.rows}x{imager.columns} binned by a whole number")
+        if binning > 1 and binning * imager.pixel_mm / imager.magnification > _MAX_FRAME_PIXEL_MM:
+            raise BadFrameError("bad_shape", f"binning by {binning} leaves pixels over {_MAX_FRAME_PIXEL_MM} mm")
+
+    def full_scale(self, header: FrameHeader) -> float:
+        if header.signal != "counts":
+            return np.inf
+        return min(self._imager.saturation_counts or np.inf, _FULL_SCALE[header.dtype])
+
+    def window(self, frame: Frame, window: Panel, centre: tuple[int, int]) -> Window | Reason:
+        """Blades are looked for outwards from the `centre` pixel."""
+        header, imager = frame.header, self._imager
+        rows, columns = header.shape
+        offset_mm = header.panel_offset_mm or imager.panel_offset_mm
+        panel = Panel(rows=rows, columns=columns, pixel_mm=imager.pixel_mm * imager.rows / rows, offset_mm=offset_mm)
+        is_counts = header.signal == "counts"
+        image, share = _resample(frame.pixels, panel, window, 0 if is_counts else -np.inf, self.full_scale(header))
+        if is_counts and (calibration := self._calibration):
+            # These belong to the panel's pixels, so they move with it.
+            moved = replace(calibration.panel, offset_mm=offset_mm)
+            image -= _resample(calibration.dark, moved, window, -np.inf, np.inf)[0]
+            air = _resample(calibration.air_less_dark, moved, window, 0, np.inf)[0]
+            image = np.divide(image, air, out=np.zeros_like(image), where=air > 0)
+        valid = np.empty_like(image)
+        on_panel, unreadable, usable = _finish(image, share, is_counts, centre, valid)
+        if unreadable > _MAX_CLIPPED_SHARE * on_panel:
+            return self.why_unreadable(frame)
+        return Window(image, valid, share) if usable >= MIN_VISIBLE_SHARE * image.size else Reason.OUT_OF_VIEW
+
+    def why_unreadable(self, frame: Frame) -> Reason:
+        clipped = np.mean(frame.pixels[::8, ::8] >= self.full_scale(frame.header))
+        return Reason.SATURATED if clipped > np.mean(frame.pixels[::8, ::8] <= 0) else Reason.BLANK
+
+
+def _resample(pixels: Array, panel: Panel, window: Panel, low: float, high: float) -> tuple[Array, Array]:
+    if pixels.flags.writeable or not pixels.flags.c_contiguous:
+        # One array type, so that no frame waits for the compiler.
+        pixels = np.ascontiguousarray(pixels).view()
+        pixels.flags.writeable = False
+    mean, share = np.empty((2, window.rows, window.columns), f32)
+    _area_means(pixels, *window.corner_in(panel), window.pixel_mm / panel.pixel_mm, f32(low), f32(high), mean, share)
+    return mean, share

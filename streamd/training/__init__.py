@@ -1,0 +1,1 @@
+"""From a 4D CT to a patient model."""

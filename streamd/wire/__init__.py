@@ -1,0 +1,1 @@
+"""The messages, and the client that feeds and consumers import."""

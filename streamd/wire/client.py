@@ -1,0 +1,118 @@
+"""Send frames to a tracker and read its results. Each object belongs to one thread."""
+
+import time
+from collections.abc import Iterable
+from typing import Literal, Self, TypeVar
+
+import msgspec
+import zmq
+
+from streamd.arrays import Array, Pair, Triple, triple
+from streamd.errors import InputError
+from streamd.wire.frames import PIXEL_TYPES, Frame, FrameHeader, encode_frame
+from streamd.wire.results import DEFAULT_FRAMES_ENDPOINT, DEFAULT_RESULTS_ENDPOINT, Result, Track, decode_result
+
+Wanted = TypeVar("Wanted", bound=Result)
+
+
+class _Connection:
+    def __init__(self, kind: int, endpoint: str, options: Iterable[tuple[int, int | bytes]]) -> None:
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._socket = self._context.socket(kind)
+        for option, value in options:
+            self._socket.set(option, value)
+        try:
+            self._socket.connect(endpoint)
+        except zmq.ZMQError as error:
+            self._context.destroy(0)
+            raise InputError(f"Cannot connect to {endpoint} ({error.strerror}); write it as tcp://HOST:PORT.") from error
+
+    def close(self) -> None:
+        self._context.destroy()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class FrameSender(_Connection):
+    """Numbers the frames of one stream. A frame is never queued for a tracker that is not there."""
+
+    def __init__(self, stream: str, endpoint: str = DEFAULT_FRAMES_ENDPOINT, *, timeout_s: float = 2.0) -> None:
+        options = [(zmq.IMMEDIATE, 1), (zmq.SNDHWM, 2), (zmq.LINGER, 500), (zmq.SNDTIMEO, int(timeout_s * 1000))]
+        super().__init__(zmq.PUSH, endpoint, options)
+        self._stream, self._next_seq = stream, 0
+
+    def send(
+        self,
+        pixels: Array,
+        *,
+        gantry_deg: float,
+        time_ns: int,
+        signal: Literal["counts", "line_integral"] = "counts",
+        couch_iec_mm: Triple | None = None,
+        panel_offset_mm: Pair | None = None,
+        model_id: str | None = None,
+        resume_from: str | None = None,
+    ) -> int:
+        """Returns the frame's `seq`. Raises TimeoutError where no tracker takes it."""
+        if pixels.dtype.name not in PIXEL_TYPES or pixels.ndim != 2:
+            raise InputError(f"A frame is a 2D array of {', '.join(PIXEL_TYPES)}, not {pixels.ndim}D {pixels.dtype}.")
+        header = FrameHeader(
+            v=1,
+            stream=self._stream,
+            seq=self._next_seq,
+            time_ns=int(time_ns),
+            gantry_deg=float(gantry_deg),
+            shape=(pixels.shape[0], pixels.shape[1]),
+            dtype=pixels.dtype.name,  # type: ignore[arg-type]
+            signal=signal,
+            couch_iec_mm=None if couch_iec_mm is None else triple(couch_iec_mm),
+            panel_offset_mm=None if panel_offset_mm is None else (float(panel_offset_mm[0]), float(panel_offset_mm[1])),
+            model_id=model_id,
+            resume_from=resume_from,
+        )
+        self.forward(Frame(header, pixels))
+        return header.seq
+
+    def forward(self, frame: Frame) -> None:
+        """Send a frame that has its own numbering, as part of this stream."""
+        header = msgspec.structs.replace(frame.header, stream=self._stream, sent_unix_ns=time.time_ns())
+        self._next_seq = header.seq + 1
+        try:
+            self._socket.send_multipart(encode_frame(Frame(header, frame.pixels)))
+        except zmq.Again as error:
+            raise TimeoutError("No tracker is taking frames; start `streamd serve`.") from error
+
+
+class ResultReceiver(_Connection):
+    def __init__(self, endpoint: str = DEFAULT_RESULTS_ENDPOINT, *, fields: bool = False) -> None:
+        topics = [b"track", b"status", *([b"field"] if fields else [])]
+        options: list[tuple[int, int | bytes]] = [(zmq.LINGER, 0), (zmq.RCVHWM, 32 if fields else 1000)]
+        super().__init__(zmq.SUB, endpoint, options + [(zmq.SUBSCRIBE, topic) for topic in topics])
+        self._latest: Track | None = None
+
+    def receive(self, timeout_s: float) -> Result | None:
+        """The next message, or None if there was none in time."""
+        if not self._socket.poll(max(0, round(timeout_s * 1000))):
+            return None
+        result = decode_result(self._socket.recv_multipart())
+        if isinstance(result, Track):
+            self._latest = result
+        return result
+
+    def wait_for(self, kind: type[Wanted], timeout_s: float) -> Wanted:
+        """The next message of one kind, passing over the others."""
+        deadline = time.monotonic() + timeout_s
+        while (result := self.receive(deadline - time.monotonic())) is not None:
+            if isinstance(result, kind):
+                return result
+        raise TimeoutError(f"No {kind.__name__.lower()} message came in {timeout_s:g} s; is `streamd serve` running?")
+
+    def beam_hold(self) -> bool:
+        """Read all that waits, and hold unless the newest `track` allows the beam and has not expired."""
+        while self.receive(0) is not None:
+            pass
+        return self._latest is None or not self._latest.allows_beam(time.time_ns())
