@@ -26,3 +26,14 @@ class Effect(StrEnum):
 
 
 ALL_EFFECTS = frozenset(Effect)
+PATIENT_EFFECTS = frozenset(
+    {
+        Effect.IRREGULAR,
+        Effect.COUGH,
+        Effect.BREATH_HOLD,
+        Effect.SETUP_SHIFT,
+        Effect.ROTATION,
+        Effect.DRIFT,
+        Effect.LUNG_DENSITY,
+    }
+)

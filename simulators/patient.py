@@ -67,7 +67,7 @@ def _lesion_centre_mm(lesion: str | Triple, radius_mm: float, anatomy: Anatomy) 
 
 
 class SimulatedPatient:
-    def __init__(self, spec: PatientSpec) -> None:
+    def __init__(self, spec: PatientSpec, placement: Placement | None = None) -> None:
         self.spec = spec
         scan = built_in_thorax(spec.seed) if spec.ct is None else read_ct(Path(spec.ct))
         ct = resample(scan, Grid.covering(scan.grid.low_mm, scan.grid.high_mm, VOXEL_MM))
@@ -80,9 +80,9 @@ class SimulatedPatient:
         self._lesion_points_mm = Volume(cover.values > 0.5, cover.grid).nonzero_mm()
         self._lesion_points_mm += self.lesion_mm - self._lesion_points_mm.mean(axis=0)
         middle_mm = self.target_mm(Posture(depth=0.5))
-        self.placement = Placement(triple(np.round(middle_mm + spec.isocenter_offset_mm, 1)), spec.patient_position)
+        self.placement = placement or Placement(triple(np.round(middle_mm + spec.isocenter_offset_mm, 1)), spec.patient_position)
 
-        self._scan_grid = scan.grid
+        self.scan_grid = Grid.covering(scan.grid.low_mm, scan.grid.high_mm, (1.0, 1.0, _SLICE_MM))
         self._scanned = Tissue(attenuation(ct).values)
         body = self.anatomy.body
         padded = Volume(ndimage.binary_dilation(body.values, iterations=2).astype(np.float32), body.grid)
@@ -105,7 +105,7 @@ class SimulatedPatient:
 
     def scan_phase(self, percent: int, grid: Grid | None = None) -> Volume:
         """One phase in HU, with thick slices and noise of its own. By default, 1 × 1 × 3 mm voxels."""
-        grid = grid or Grid.covering(self._scan_grid.low_mm, self._scan_grid.high_mm, (1.0, 1.0, _SLICE_MM))
+        grid = grid or self.scan_grid
         (x, y, z), (dx, dy, dz), (nz, ny, nx) = grid.origin_mm, grid.spacing_mm, grid.shape
         half_slices = Grid((x, y, z - dz / 4), (dx, dy, dz / 2), (2 * nz, ny, nx))
         depth, hysteresis = regular_breath(percent / 100)

@@ -1,6 +1,8 @@
 """Volume files (.mha, .nii.gz, .nrrd), turned onto the patient axes whatever their direction matrix."""
 
 import re
+from collections.abc import Mapping
+from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -83,11 +85,13 @@ def to_itk(volume: Volume) -> Any:
     return image
 
 
-def write_volume(volume: Volume, path: Path) -> None:
-    if not path.name.endswith((".mha", ".nii", ".nii.gz", ".nrrd")):
-        raise InputError(f"Cannot tell the format of {path.name}; end its name in .nrrd, .mha or .nii.gz.")
-    with atomic_path(path) as draft:
-        try:
-            sitk.WriteImage(to_itk(volume), str(draft))
-        except RuntimeError as error:
-            raise InputError(f"Cannot write {path}; check that the disk has room.") from error
+def write_volumes(volumes: Mapping[Path, Volume]) -> None:
+    """All of them, or none."""
+    with ExitStack() as drafts:
+        for path, volume in volumes.items():
+            if not path.name.endswith((".mha", ".nii", ".nii.gz", ".nrrd")):
+                raise InputError(f"Cannot tell the format of {path.name}; end its name in .nrrd, .mha or .nii.gz.")
+            try:
+                sitk.WriteImage(to_itk(volume), str(drafts.enter_context(atomic_path(path))))
+            except RuntimeError as error:
+                raise InputError(f"Cannot write {path}; check that the disk has room.") from error

@@ -23,6 +23,7 @@ class Atlas:
     depth_range: Pair  # Of the first and last knots.
     scores_at_exhale: Array  # [mode]
     scores_per_breath: Array  # [mode, 1 + SIDE_MODES]: per unit of depth, and per standard deviation of a side mode.
+    side_modes_per_flow: Array  # Hysteresis: their usual values per unit of depth a second.
     views: Array  # [angle, depth, row, column]: control points along both.
     side_modes: Array  # [angle, depth, SIDE_MODES, row, column]
     tilt: Array  # [angle, row, column]: the change per degree about the panel's u axis.

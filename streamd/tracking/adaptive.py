@@ -39,6 +39,9 @@ _SURE_ENOUGH_MM = 1.2  # Expectations tighter than this need no search.
 _REPLACE_MM = 1.0  # A window further than this from the patient is cut again.
 _STEADYING = np.array([1, 0, 0, 1, 1, 0.3, 0.3, 0.3, 0.5, 1, 1, 1.5, 1.5])  # Added to the expected spread.
 _UNKNOWN_GAP_S = 600.0
+_FLOW_GAP_S = 0.7
+_FLOW_SMOOTHING_S = 0.12
+_MAX_FLOW = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +58,16 @@ class _Memory:
     belief: Belief
     time_ns: int
     source_deg: float
+    depth: float
+    flow: float  # Depth a second.
+
+
+def _flow(memory: _Memory | None, time_ns: int, depth: float) -> float:
+    """Tissue lags behind the breath, so the rate of breathing tells hysteresis even along the ray."""
+    if memory is None or not 0 < (elapsed_s := (time_ns - memory.time_ns) / 1e9) < _FLOW_GAP_S:
+        return 0.0
+    latest = (depth - memory.depth) / elapsed_s
+    return min(max(memory.flow + min(elapsed_s / _FLOW_SMOOTHING_S, 1) * (latest - memory.flow), -_MAX_FLOW), _MAX_FLOW)
 
 
 class AdaptiveEstimator:
@@ -108,13 +121,15 @@ class AdaptiveEstimator:
         if isinstance(found, Reason):
             return None, NoFix(found)
         sight, fit = found
-        belief, surprise = pose_filter.correct(
-            belief, axes, sight.path_mm, fit.parameters, fit.information, fit.gradient, self._noise
-        )
+        depth = fit.parameters[DEPTH]
+        flow = _flow(memory, header.time_ns, depth)
+        belief.mean[BREATH + 1 : BREATH + 3] = flow * self._atlas.side_modes_per_flow
+        evidence = (fit.parameters, fit.information, fit.gradient)
+        belief, surprise = pose_filter.correct(belief, axes, sight.path_mm, *evidence, flow, self._noise)
         self.debug = (fit, surprise, belief, sight)
         if reason := self._objection(fit, surprise):
             return None, NoFix(reason, fit.residual)
-        return _Memory(belief, header.time_ns, view.source_deg), self._fix(frame, belief, fit.residual)
+        return _Memory(belief, header.time_ns, view.source_deg, depth, flow), self._fix(frame, belief, flow, fit.residual)
 
     def _look(self, frame: Frame, view: View, axes: Array, setup_mm: Array) -> Sight | Reason:
         """Cut the window out of the frame where this setup puts it."""
@@ -124,8 +139,7 @@ class AdaptiveEstimator:
         window = self._preparation.window(frame, panel, (panel.rows // 2, panel.columns // 2))
         if isinstance(window, Reason):
             return window
-        detail, valid = frame_detail(window.line_integrals, window.valid)
-        valid[: atlas.rows_in_scan[0]] = valid[atlas.rows_in_scan[1] :] = 0
+        detail, valid = frame_detail(window.line_integrals, window.valid, atlas.rows_in_scan)
         placed = np.zeros(PARAMETERS)
         placed[DEPTH], placed[SHIFT : SHIFT + 2] = MID_DEPTH, axes[:2] @ setup_mm
         placed[TILT] = math.degrees(move_mm[1] / view.sad_mm)  # A move along the couch is seen at a slant.
@@ -175,9 +189,9 @@ class AdaptiveEstimator:
             return Reason.TARGET_NOT_FOUND
         return None if surprise <= limits.surprise else Reason.SUDDEN_MOVE
 
-    def _fix(self, frame: Frame, belief: Belief, residual: float) -> Fix:
+    def _fix(self, frame: Frame, belief: Belief, flow: float, residual: float) -> Fix:
         atlas, state = self._atlas, belief.mean
-        departure_mm, sigma_mm = pose_filter.target_estimate(belief, self._path_iec_mm)
+        departure_mm, sigma_mm = pose_filter.target_estimate(belief, self._path_iec_mm, flow)
         scores = atlas.scores_at_exhale + atlas.scores_per_breath @ (state[BREATH : BREATH + 3] + (MID_DEPTH, 0, 0))
         shift_mm = state[SETUP : SETUP + 3] + (frame.header.couch_iec_mm or 0)
         pose = np.array([shift_mm, state[ROTATION : ROTATION + 3], departure_mm]) @ self._model.placement.iec_from_patient

@@ -42,64 +42,90 @@ def spread_cells(cells: Array, weight: Array) -> Array:
 
 
 @kernel
-def remove_column_means(images: Array, weight: Array) -> None:
-    """In place, for [image, row, column]. A couch, a bowtie and side blades are the same all down a column."""
+def remove_stripes(images: Array, weight: Array, along_rows: bool) -> None:
+    """Take each column's weighted mean out of [image, row, column], in place; then each row's, if asked.
+
+    A couch and a bowtie are the same all down a column. Pulses of the treatment beam leave bands along the rows.
+    """
     rows, columns = weight.shape
-    scale, mean = np.full(columns, 1e-30, f32), np.empty(columns, f32)
+    per_column, per_row, mean = np.full(columns, 1e-30, f32), np.empty(rows, f32), np.empty(columns, f32)
     for row in range(rows):
+        total = f32(1e-30)
         for column in range(columns):
-            scale[column] += weight[row, column]
-    for image in images:
+            per_column[column] += weight[row, column]
+            total += weight[row, column]
+        per_row[row] = f32(along_rows) / total
+    for image in range(len(images)):
         mean[:] = 0
         for row in range(rows):
             for column in range(columns):
-                mean[column] += weight[row, column] * image[row, column]
-        mean /= scale
+                mean[column] += weight[row, column] * images[image, row, column]
+        for column in range(columns):
+            mean[column] /= per_column[column]
         for row in range(rows):
+            total = f32(0)
+            if along_rows:
+                for column in range(columns):
+                    total += weight[row, column] * (images[image, row, column] - mean[column])
+            level = total * per_row[row]
             for column in range(columns):
-                image[row, column] -= mean[column]
+                images[image, row, column] -= mean[column] + level
 
 
 @kernel
-def frame_detail(line_integrals: Array, valid: Array) -> tuple[Array, Array]:
-    """The band-passed frame, and which of its pixels are far enough from a gap or the window's edge."""
+def without_stripes(image: Array, weight: Array) -> Array:
+    copy = image.copy()
+    remove_stripes(copy.reshape(1, *image.shape), weight, True)
+    return copy
+
+
+@kernel
+def _erode(mask: Array, stride: int, out: Array) -> None:
+    middle = out[_SPOILT_PIXELS * stride : len(out) - _SPOILT_PIXELS * stride]
+    middle[:] = 1
+    for step in range(2 * _SPOILT_PIXELS + 1):
+        shifted = mask[step * stride :]
+        for n in range(len(middle)):
+            middle[n] *= shifted[n]
+
+
+@kernel
+def frame_detail(line_integrals: Array, valid: Array, usable_rows: tuple[int, int]) -> tuple[Array, Array]:
+    """The band-passed frame without stripes, and which of its pixels are far enough from a gap or the window's edge."""
     rows, columns = valid.shape
-    filled = line_integrals.copy()
-    if valid.sum() < valid.size:
-        # Each gap takes the value before it, or else after it, so that it has no edge of its own.
-        known = valid.copy()
-        for row in range(rows):
-            for step, order in ((1, range(1, columns, 1)), (-1, range(columns - 2, -1, -1))):
-                for column in order:
-                    if known[row, column] < known[row, column - step]:
-                        filled[row, column], known[row, column] = filled[row, column - step], 1
-        for step, order in ((1, range(1, rows, 1)), (-1, range(rows - 2, -1, -1))):
-            for row in order:
-                if known[row, 0] < known[row - step, 0]:
-                    filled[row], known[row, 0] = filled[row - step], 1
-    trusted = np.zeros((rows, columns), f32)
-    line = np.empty(columns, f32)
-    for row in range(1, rows - 1):
-        line[:] = 1
-        for near in range(max(row - _SPOILT_PIXELS, 0), min(row + _SPOILT_PIXELS + 1, rows)):
+    filled, known = line_integrals.copy(), np.zeros(rows, np.bool_)
+    # Each gap takes the value before it, or else after it, so that it has no edge of its own.
+    for row in range(rows):
+        count = f32(0)
+        for column in range(columns):
+            count += valid[row, column]
+        known[row] = count > 0
+        if 0 < count < columns:
+            last = filled[row, valid[row].argmax()]
             for column in range(columns):
-                line[column] *= valid[near, column]
-        for column in range(columns - 2 * _SPOILT_PIXELS):
-            clear = f32(1)
-            for step in range(2 * _SPOILT_PIXELS + 1):
-                clear *= line[column + step]
-            trusted[row, column + _SPOILT_PIXELS] = clear
-    return bandpass(filled, FRAME_TAPS), trusted
+                filled[row, column] = last = filled[row, column] if valid[row, column] else last
+    nearest = known.argmax()
+    for row in range(rows):
+        nearest = row if known[row] else nearest
+        for column in range(0 if known[row] else columns):
+            filled[row, column] = filled[nearest, column]
+    across, trusted = np.zeros(valid.size, f32), np.zeros((rows, columns), f32)
+    _erode(valid.reshape(-1), 1, across)
+    _erode(across, columns, trusted.reshape(-1))
+    trusted[:, :_SPOILT_PIXELS], trusted[:, columns - _SPOILT_PIXELS :] = 0, 0
+    trusted[: usable_rows[0]], trusted[usable_rows[1] :] = 0, 0
+    return without_stripes(bandpass(filled, FRAME_TAPS), trusted), trusted
 
 
 @kernel
 def disagreement(frame: Array, model: Array, valid: Array) -> float:
-    """One less the local correlation, averaged so that a few strong edges cannot outvote the rest of the anatomy."""
-    both = np.stack((frame, model))
-    remove_column_means(both, valid)
-    cross = blur(cell_sums(both[0], both[1], valid), _AGREEMENT_TAPS).reshape(-1)
-    frame_energy = blur(cell_sums(both[0], both[0], valid), _AGREEMENT_TAPS).reshape(-1)
-    model_energy = blur(cell_sums(both[1], both[1], valid), _AGREEMENT_TAPS).reshape(-1)
+    """One less the local correlation, averaged so that a few strong edges cannot outvote the rest of the anatomy.
+
+    Both images must be without stripes.
+    """
+    cross = blur(cell_sums(frame, model, valid), _AGREEMENT_TAPS).reshape(-1)
+    frame_energy = blur(cell_sums(frame, frame, valid), _AGREEMENT_TAPS).reshape(-1)
+    model_energy = blur(cell_sums(model, model, valid), _AGREEMENT_TAPS).reshape(-1)
     agreed, total = 0.0, 0.0
     for cell in range(len(cross)):
         contrast = np.sqrt(frame_energy[cell]) * np.sqrt(model_energy[cell])

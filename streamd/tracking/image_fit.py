@@ -12,7 +12,7 @@ from streamd.arrays import Array
 from streamd.kernels import inlined, kernel
 from streamd.model.bandpass import blur, gaussian_taps
 from streamd.model.spline import spline_weights
-from streamd.tracking.comparison import cell_sums, disagreement, remove_column_means, spread_cells
+from streamd.tracking.comparison import cell_sums, disagreement, remove_stripes, spread_cells, without_stripes
 
 # What one view can show. Pairs are along the panel's u axis and +Y, in millimetres at the target.
 DEPTH, SIDE = 0, 1  # Depth of breath; the two side modes.
@@ -21,12 +21,11 @@ ROLL, YAW, TILT = 5, 6, 7  # Degrees about the ray, about +Y and about u.
 ZOOM = 8  # Percent.
 NEIGHBOURHOOD, TARGET = 9, 11  # Their moves against the breathing patient.
 PARAMETERS = 13
-_RESIDUAL = PARAMETERS
 
 _GAIN_TAPS = gaussian_taps(2.0)
 _NOISE_TAPS = gaussian_taps(1.0)
 _NOISE_FLOOR = 0.25  # Of the typical cell's noise, so that no cell rules the fit.
-_PIXELS_PER_SAMPLE = 12.0  # The band-pass spreads one independent error over about this many pixels.
+_PIXELS_PER_SAMPLE = 7.0  # The band-pass spreads one independent error over about this many pixels.
 _MAX_STEPS = 6
 _SETTLED_MM = 0.35  # A last step this short is accurate without another look at the image.
 _GAUSS_NODES = (0.1127, 0.5, 0.8873)
@@ -68,6 +67,7 @@ class ImageFit(NamedTuple):
     target_pixel: Array  # (row, column)
     unexplained: Array
     gain: Array
+    steps: int
 
 
 @inlined
@@ -209,27 +209,51 @@ def _local_gain(frame: Array, model: Array, valid: Array) -> Array:
 def _pixel_weights(residual: Array, valid: Array) -> Array:
     counted = blur(cell_sums(valid, valid, valid), _NOISE_TAPS)
     variance = blur(cell_sums(residual, residual, valid), _NOISE_TAPS) / (counted + f32(0.01))
-    typical = (np.sum(np.sqrt(variance) * counted) / (counted.sum() + 1)) ** 2
+    typical = (np.sum(np.sqrt(np.sqrt(variance)) * counted) / (counted.sum() + 1)) ** 4
     return spread_cells(f32(1 / _PIXELS_PER_SAMPLE) / (variance + f32(_NOISE_FLOOR * typical + 1e-30)), valid)
 
 
 @kernel
-def _weighted_products(terms: Array, weight: Array) -> Array:
-    """Σ weight × term × term for every pair, with each column's mean taken out of each term."""
-    remove_column_means(terms, weight)
-    count = len(terms)
-    flat, weights = terms.reshape(count, -1), weight.reshape(-1)
-    products = np.zeros((count, count))
-    weighted = np.empty(len(weights), f32)
-    for i in range(count):
-        for n in range(len(weights)):
-            weighted[n] = weights[n] * flat[i, n]
-        for j in range(i, count):
+def _information(terms: Array, gain: Array, weight: Array) -> Array:
+    """Σ weight × slope × slope for every pair. The slopes are smooth, so every second row serves."""
+    rows, columns = weight.shape[0] // 2, weight.shape[1]
+    slopes, half = np.empty((PARAMETERS, rows, columns), f32), np.empty((rows, columns), f32)
+    for row in range(rows):
+        for column in range(columns):
+            half[row, column] = f32(2) * weight[2 * row, column]
+        for term in range(PARAMETERS):
+            for column in range(columns):
+                slopes[term, row, column] = gain[2 * row, column] * terms[term, 2 * row, column]
+    remove_stripes(slopes[:NEIGHBOURHOOD], half, True)
+    flat, root = slopes.reshape(PARAMETERS, -1), np.sqrt(half.reshape(-1))
+    products = np.zeros((PARAMETERS, PARAMETERS))
+    for i in range(PARAMETERS):
+        for n in range(len(root)):
+            flat[i, n] *= root[n]
+        for j in range(i + 1):
             total = f32(0)
-            for n in range(len(weights)):
-                total += weighted[n] * flat[j, n]
+            for n in range(len(root)):
+                total += flat[i, n] * flat[j, n]
             products[i, j] = products[j, i] = total
     return products
+
+
+@kernel
+def _gradient(terms: Array, pull: Array) -> Array:
+    flat, pulls = terms.reshape(PARAMETERS, -1), pull.reshape(-1)
+    gradient = np.empty(PARAMETERS)
+    for term in range(PARAMETERS):
+        total = f32(0)
+        for n in range(len(pulls)):
+            total += flat[term, n] * pulls[n]
+        gradient[term] = total
+    return gradient
+
+
+@kernel
+def _product(a: Array, b: Array) -> Array:
+    """numba's own arithmetic on 2D arrays does not vectorise."""
+    return np.asarray(a.reshape(-1) * b.reshape(-1)).reshape(a.shape)
 
 
 @kernel
@@ -246,26 +270,24 @@ def _presence(shadow: Array, gain: Array, residual: Array, weight: Array) -> tup
 def fit_image(tables: Tables, sight: Sight, start: Array, expected: Array, spread: Array) -> ImageFit:
     """`expected` and `spread` only steady the steps; the evidence that is returned leaves them out."""
     frame, valid = sight.detail, sight.valid
-    terms, changes = np.empty((PARAMETERS + 1, *frame.shape), f32), np.empty((3, *frame.shape), f32)
-    model, gain, weight = np.empty_like(frame), np.empty_like(frame), np.empty_like(frame)
-    information, gradient = np.zeros((PARAMETERS, PARAMETERS)), np.zeros(PARAMETERS)
-    z, step = start.copy(), np.zeros(PARAMETERS)
+    terms, changes = np.empty((PARAMETERS, *frame.shape), f32), np.empty((3, *frame.shape), f32)
+    model, z, step = np.empty_like(frame), start.copy(), np.zeros(PARAMETERS)
     last_depth = tables.first_depth + tables.depth_step * (tables.views.shape[1] - 1)
     _render_changes(tables, sight.source_deg - z[YAW], z[DEPTH], changes)
     for _ in range(_MAX_STEPS):
         z += step
         z[DEPTH] = min(max(z[DEPTH], tables.first_depth), last_depth)
         _predict(tables, sight, z, changes, model, terms)
-        gain = _local_gain(frame, model, valid)
-        for term in range(PARAMETERS):
-            terms[term] *= gain
-        terms[_RESIDUAL] = frame - gain * model
-        remove_column_means(terms[_RESIDUAL:], valid)
-        weight = _pixel_weights(terms[_RESIDUAL], valid)
-        products = _weighted_products(terms, weight)
-        if not np.isfinite(products).all():
-            products[:] = 0
-        information, gradient = products[:PARAMETERS, :PARAMETERS].copy(), products[_RESIDUAL, :PARAMETERS].copy()
+        plain = without_stripes(model, valid)
+        gain = _local_gain(frame, plain, valid)
+        residual = frame.copy()
+        _add(residual, _product(gain, model), -1.0)
+        residual = without_stripes(residual, valid)
+        residual = without_stripes(residual, _pixel_weights(residual, valid))
+        weight = _pixel_weights(residual, valid)
+        information, gradient = _information(terms, gain, weight), _gradient(terms, _product(_product(gain, weight), residual))
+        if not np.isfinite(information.sum() + gradient.sum()):
+            information[:], gradient[:] = 0, 0
         step = np.linalg.solve(information + np.diag(1 / spread**2), gradient + (expected - z) / spread**2)
         body_mm = np.abs(step[SHIFT : SHIFT + 2]).max() + abs(step[DEPTH]) / tables.depth_step * 3
         if max(body_mm, np.abs(step[TARGET:]).max()) < _SETTLED_MM:
@@ -273,21 +295,19 @@ def fit_image(tables: Tables, sight: Sight, start: Array, expected: Array, sprea
     pixel = _target_pixel(sight, z) + np.array([-z[TARGET + 1], z[TARGET]]) * sight.pixels_per_mm
     shadow = np.zeros_like(frame)
     _stamp(shadow, tables.target_patch[_nearest_angle(tables, sight.source_deg - z[YAW]), 2], pixel[0], pixel[1], 1.0)
-    presence, presence_sigma = _presence(shadow, gain, terms[_RESIDUAL], weight)
-    residual = disagreement(frame, model, valid)
-    unexplained = terms[_RESIDUAL] + gain * shadow
-    return ImageFit(z, information, gradient, residual, presence, presence_sigma, pixel, unexplained, gain)
+    presence, presence_sigma = _presence(shadow, gain, residual, weight)
+    _add(residual, _product(gain, shadow), 1.0)
+    misfit = disagreement(frame, plain, valid)
+    return ImageFit(z, information, gradient, misfit, presence, presence_sigma, pixel, residual, gain, _)
 
 
 @kernel
 def search_breath(tables: Tables, sight: Sight, reach_pixels: int) -> tuple[float, float, float]:
     """The depth, and the further shift (mm) within reach, at which the atlas correlates best with the frame."""
-    frame, (rows, columns) = sight.detail, sight.detail.shape
+    frame, columns = sight.detail, sight.detail.shape[1]
     energy = blur(cell_sums(frame, frame, sight.valid), _GAIN_TAPS)
     evened = spread_cells(f32(1) / np.sqrt(energy + f32(0.1) * energy.mean() + f32(1e-30)), sight.valid)
-    evened *= frame
-    remove_column_means(evened.reshape(1, rows, columns), sight.valid)
-    evened *= sight.valid
+    evened = _product(without_stripes(_product(evened, frame), sight.valid), sight.valid)
     slab = tables.views[_nearest_angle(tables, sight.source_deg)]
     scores, best, found = np.zeros(len(slab)), -np.inf, (0.0, 0.0, 0.0)
     flat, mask = evened.reshape(-1), sight.valid.reshape(-1)

@@ -10,7 +10,7 @@ from streamd.kernels import kernel
 from streamd.model.bandpass import MODEL_TAPS, bandpass
 from streamd.model.linear import LinearModel
 from streamd.model.patient import PatientModel
-from streamd.tracking.comparison import disagreement, frame_detail, remove_column_means
+from streamd.tracking.comparison import disagreement, frame_detail, remove_stripes, without_stripes
 from streamd.tracking.outcome import Fix, NoFix, Reason
 from streamd.tracking.preparation import Preparation
 from streamd.wire.frames import Frame
@@ -31,8 +31,10 @@ def _fit(images: Array, slabs: Array, rotational: Array, frame: Array, valid: Ar
     blended = terms.reshape(-1)
     for n in range(rank * size):
         blended[n] = rotational[0] * a[n] + rotational[1] * b[n] + rotational[2] * c[n] + rotational[3] * d[n]
-    terms[rank] = frame
-    remove_column_means(terms, valid)
+    seen = frame.reshape(-1)
+    for n in range(size):
+        flat[rank, n] = seen[n]
+    remove_stripes(terms, valid, False)
     products = np.zeros((rank, rank + 1))
     for i in range(rank):
         for j in range(i, rank + 1):
@@ -84,8 +86,8 @@ class LinearEstimator:
         if isinstance(fit, Reason):
             return NoFix(fit)
         scores, fitted = fit
-        detail, trusted = frame_detail(window.line_integrals, window.valid)
-        residual = disagreement(detail, bandpass(fitted, MODEL_TAPS), trusted)
+        detail, trusted = frame_detail(window.line_integrals, window.valid, (0, panel.rows))
+        residual = disagreement(detail, without_stripes(bandpass(fitted, MODEL_TAPS), trusted), trusted)
         if not residual <= _MAX_RESIDUAL:
             return NoFix(Reason.POOR_FIT, residual)
         if not self._first_score_limits[0] <= scores[0] <= self._first_score_limits[1]:

@@ -20,7 +20,7 @@ ROTATION = 6  # Degrees.
 DRIFT = 9  # mm, of the target against the bones.
 DRIFT_RATE = 12  # mm/s
 PER_DEPTH = 15  # mm: how today's path of the target differs from the 4D CT's,
-PER_SIDE_MODE = 18  # and its hysteresis.
+PER_FLOW = 18  # mm·s: and its hysteresis.
 WANDER = 21  # mm: brief departures from that path.
 # Each is two states, along u and +Y, in units of that error's standard deviation.
 TARGET_BIAS, BODY_BIAS = 24, 26
@@ -31,32 +31,32 @@ class Noise(NamedTuple):
     """Standard deviations. Walks are per √s."""
 
     depth: float = 1.0
-    side_mode: float = 2.0
+    side_mode: float = 0.8
     setup_mm: float = 4.0
-    setup_walk_mm: float = 0.03
+    setup_walk_mm: float = 0.015
     rotation_deg: float = 0.8
     rotation_walk_deg: float = 0.01
     drift_mm: float = 2.0
     drift_walk_mm: float = 0.06
-    drift_rate_mm_s: float = 0.03
-    drift_rate_memory_s: float = 60.0
-    per_depth_mm: float = 0.6
-    per_side_mode_mm: float = 0.15
+    drift_rate_mm_s: float = 0.05
+    drift_rate_memory_s: float = 150.0
+    per_depth_mm: float = 0.3
+    per_flow_mm_s: float = 0.15
     wander_mm: float = 0.15
-    wander_memory_s: float = 1.0
-    target_bias_mm: float = 0.12
-    target_bias_per_sigma: float = 1.0
+    wander_memory_s: float = 0.5
+    target_bias_mm: float = 0.05
+    target_bias_per_sigma: float = 0.5
     body_bias_mm: float = 0.2
-    bias_memory_deg: float = 25.0
+    bias_memory_deg: float = 7.0
     bias_memory_s: float = 60.0
-    target_mm: float = 0.12
-    body_mm: float = 0.15
+    target_mm: float = 0.07
+    body_mm: float = 0.12
     breath_depth: float = 0.015
-    breath_side_mode: float = 0.3
+    breath_side_mode: float = 0.6
     turn_deg: float = 0.4
     zoom_percent: float = 0.5
-    neighbourhood_share: float = 0.7
-    neighbourhood_mm: float = 0.7
+    neighbourhood_share: float = 0.65
+    neighbourhood_mm: float = 1.4
 
 
 class Belief(NamedTuple):
@@ -66,7 +66,7 @@ class Belief(NamedTuple):
 
 def initial_belief(noise: Noise) -> Belief:
     triples = [noise.side_mode, noise.setup_mm, noise.rotation_deg, noise.drift_mm, noise.drift_rate_mm_s]
-    triples += [noise.per_depth_mm, noise.per_side_mode_mm, noise.wander_mm]
+    triples += [noise.per_depth_mm, noise.per_flow_mm_s, noise.wander_mm]
     return Belief(np.zeros(STATES), np.diag(np.append(np.repeat(triples, 3), np.ones(4)) ** 2))
 
 
@@ -94,20 +94,20 @@ def advance(belief: Belief, elapsed_s: float, turned_deg: float, noise: Noise) -
 
 
 @kernel
-def _departure(breath: Array) -> Array:
+def _departure(depth: float, flow: float) -> Array:
     """[3, states]: the target's offset from where the motion model and the setup put it."""
     matrix = np.zeros((3, STATES))
     for axis in range(3):
         matrix[axis, DRIFT + axis] = matrix[axis, WANDER + axis] = 1
-        matrix[axis, PER_DEPTH + axis], matrix[axis, PER_SIDE_MODE + axis] = breath[0], breath[1]
+        matrix[axis, PER_DEPTH + axis], matrix[axis, PER_FLOW + axis] = depth - MID_DEPTH, flow
     return matrix
 
 
 @kernel
-def _observation(axes: Array, breath: Array, bias_mm: Array, noise: Noise) -> Array:
+def _observation(axes: Array, depth: float, flow: float, bias_mm: Array, noise: Noise) -> Array:
     """From states to the image fit's parameters. `axes` holds the view's u, +Y and source directions."""
     matrix = np.zeros((PARAMETERS, STATES))
-    departure = axes[:2] @ _departure(breath)
+    departure = axes[:2] @ _departure(depth, flow)
     for n in range(3):
         matrix[DEPTH + n, BREATH + n] = 1
     for parameter, axis in ((TILT, 0), (YAW, 1), (ROLL, 2)):
@@ -137,7 +137,7 @@ def _fleeting_errors(path_mm: Array, dragged_mm: float, noise: Noise) -> Array:
 @kernel
 def expectation(belief: Belief, axes: Array, depth: float, noise: Noise) -> tuple[Array, Array]:
     """The image fit's parameters as expected at this depth, and their standard deviations."""
-    matrix = _observation(axes, np.array([depth - MID_DEPTH, 0.0]), np.full(2, noise.target_bias_mm), noise)
+    matrix = _observation(axes, depth, 0.0, np.full(2, noise.target_bias_mm), noise)
     expected = matrix @ belief.mean
     expected[DEPTH] = depth
     return expected, np.sqrt(np.sum((matrix @ belief.covariance) * matrix, axis=1))
@@ -145,14 +145,14 @@ def expectation(belief: Belief, axes: Array, depth: float, noise: Noise) -> tupl
 
 @kernel
 def correct(
-    belief: Belief, axes: Array, path_mm: Array, fitted: Array, information: Array, gradient: Array, noise: Noise
+    belief: Belief, axes: Array, path_mm: Array, fitted: Array, information: Array, gradient: Array, flow: float, noise: Noise
 ) -> tuple[Belief, float]:
     """Take in one image fit. Also returns how surprising it was, as a squared number of standard deviations."""
     seen = fitted.copy()
     seen[DEPTH] -= MID_DEPTH
     clarity = information[TARGET:, TARGET:] + np.eye(2) / 25
     bias_mm = np.sqrt(noise.target_bias_mm**2 + noise.target_bias_per_sigma**2 * np.diag(np.linalg.inv(clarity)))
-    matrix = _observation(axes, seen[:2], bias_mm, noise)
+    matrix = _observation(axes, fitted[DEPTH], flow, bias_mm, noise)
     cross = belief.covariance @ matrix.T
     dragged_mm = np.sqrt(np.sum(belief.mean[DRIFT : DRIFT + 3] ** 2))
     covariance = matrix @ cross + _fleeting_errors(path_mm, dragged_mm, noise)
@@ -168,9 +168,9 @@ def correct(
 
 
 @kernel
-def target_estimate(belief: Belief, path_iec_mm: Array) -> tuple[Array, Array]:
+def target_estimate(belief: Belief, path_iec_mm: Array, flow: float) -> tuple[Array, Array]:
     """The target's departure from the motion model, and the standard deviations of its position in the room."""
-    matrix = _departure(belief.mean[BREATH : BREATH + 2])
+    matrix = _departure(belief.mean[BREATH] + MID_DEPTH, flow)
     departure_mm = matrix @ belief.mean
     matrix[:, BREATH : BREATH + 3] = path_iec_mm
     matrix[:, SETUP : SETUP + 3] = np.eye(3)

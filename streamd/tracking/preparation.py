@@ -6,8 +6,9 @@ import numpy as np
 
 from streamd.arrays import Array
 from streamd.geometry.imager import Panel
-from streamd.kernels import inlined, kernel
+from streamd.kernels import kernel
 from streamd.model.patient import PatientModel
+from streamd.tracking.binning import area_means
 from streamd.tracking.blades import mask_blades
 from streamd.tracking.outcome import Reason
 from streamd.wire.frames import BadFrameError, Frame, FrameHeader
@@ -17,57 +18,6 @@ _MAX_CLIPPED_SHARE = 0.5
 _MAX_FRAME_PIXEL_MM = 4.5  # At the isocentre. Coarser frames cannot place a target within a millimetre.
 _FULL_SCALE = {"uint16": 2.0**16 - 1, "uint32": 2.0**32 - 1, "float32": np.inf}
 f32 = np.float32
-
-
-@inlined
-def _footprint(start: float, pitch: float, size: int) -> tuple[int, int]:
-    """The raw pixels under one window pixel; none unless it lies on the panel."""
-    if not (start > -0.01 and start + pitch < size + 0.01):
-        return 0, 0
-    return max(int(start + 1e-4), 0), min(int(start + pitch - 1e-4) + 1, size)
-
-
-@inlined
-def _overlap(index: int, start: float, pitch: float) -> np.float32:
-    return f32(min(index + 1, start + pitch) - max(index, start))
-
-
-@kernel
-def _area_means(raw: Array, top: float, left: float, pitch: float, low: f32, high: f32, mean: Array, share: Array) -> None:
-    """Average the raw pixels strictly between `low` and `high` under each window pixel.
-
-    `share` is the part of its area that they make up, or −1 off the panel.
-    """
-    rows, columns = mean.shape
-    taps = int(pitch) + 2
-    first = np.zeros(columns, np.uint64)
-    cover = np.zeros((columns, taps), f32)
-    for column in range(columns):
-        start, stop = _footprint(left + column * pitch, pitch, raw.shape[1])
-        first[column] = start
-        for index in range(start, stop):
-            cover[column, index - start] = _overlap(index, left + column * pitch, pitch) / pitch
-    begin = np.uint64(min(max(int(left), 0), raw.shape[1]))
-    width = max(min(int(left + columns * pitch) + 1, raw.shape[1]) - int(begin), 0)
-    total, area = np.zeros(raw.shape[1] + taps, f32), np.zeros(raw.shape[1] + taps, f32)
-    for row in range(rows):
-        start, stop = _footprint(top + row * pitch, pitch, raw.shape[0])
-        total[:], area[:] = 0, 0
-        for line in range(start, stop):
-            weight = _overlap(line, top + row * pitch, pitch) / f32(pitch)
-            for n in range(width):
-                x = begin + np.uint64(n)
-                value = f32(raw[line, x])
-                counted = weight if (value > low) & (value < high) else f32(0)
-                total[x] += counted * value
-                area[x] += counted
-        for column in range(columns):
-            summed, covered = f32(0), f32(0)
-            for tap in range(taps):
-                summed += cover[column, tap] * total[first[column] + np.uint64(tap)]
-                covered += cover[column, tap] * area[first[column] + np.uint64(tap)]
-            mean[row, column] = summed / covered if covered > 0 else f32(0)
-            share[row, column] = covered if stop > start and cover[column, 0] > 0 else f32(-1)
 
 
 @kernel
@@ -108,7 +58,6 @@ def _finish(image: Array, share: Array, is_counts: bool, centre: tuple[int, int]
 class Window:
     line_integrals: Array  # Up to an offset (from counts) or a factor (from line integrals).
     valid: Array  # 0 where off the panel, behind a blade, dead or saturated; else 1.
-    readable_share: Array  # Of each pixel, what is neither dead nor saturated; −1 off the panel.
 
 
 class Preparation:
@@ -135,29 +84,19 @@ class Preparation:
         offset_mm = header.panel_offset_mm or imager.panel_offset_mm
         panel = Panel(rows=rows, columns=columns, pixel_mm=imager.pixel_mm * imager.rows / rows, offset_mm=offset_mm)
         is_counts = header.signal == "counts"
-        image, share = _resample(frame.pixels, panel, window, 0 if is_counts else -np.inf, self.full_scale(header))
+        image, share = area_means(frame.pixels, panel, window, 0 if is_counts else -np.inf, self.full_scale(header))
         if is_counts and (calibration := self._calibration):
             # These belong to the panel's pixels, so they move with it.
             moved = replace(calibration.panel, offset_mm=offset_mm)
-            image -= _resample(calibration.dark, moved, window, -np.inf, np.inf)[0]
-            air = _resample(calibration.air_less_dark, moved, window, 0, np.inf)[0]
+            image -= area_means(calibration.dark, moved, window, -np.inf, np.inf)[0]
+            air = area_means(calibration.air_less_dark, moved, window, 0, np.inf)[0]
             image = np.divide(image, air, out=np.zeros_like(image), where=air > 0)
         valid = np.empty_like(image)
         on_panel, unreadable, usable = _finish(image, share, is_counts, centre, valid)
         if unreadable > _MAX_CLIPPED_SHARE * on_panel:
             return self.why_unreadable(frame)
-        return Window(image, valid, share) if usable >= MIN_VISIBLE_SHARE * image.size else Reason.OUT_OF_VIEW
+        return Window(image, valid) if usable >= MIN_VISIBLE_SHARE * image.size else Reason.OUT_OF_VIEW
 
     def why_unreadable(self, frame: Frame) -> Reason:
         clipped = np.mean(frame.pixels[::8, ::8] >= self.full_scale(frame.header))
         return Reason.SATURATED if clipped > np.mean(frame.pixels[::8, ::8] <= 0) else Reason.BLANK
-
-
-def _resample(pixels: Array, panel: Panel, window: Panel, low: float, high: float) -> tuple[Array, Array]:
-    if pixels.flags.writeable or not pixels.flags.c_contiguous:
-        # One array type, so that no frame waits for the compiler.
-        pixels = np.ascontiguousarray(pixels).view()
-        pixels.flags.writeable = False
-    mean, share = np.empty((2, window.rows, window.columns), f32)
-    _area_means(pixels, *window.corner_in(panel), window.pixel_mm / panel.pixel_mm, f32(low), f32(high), mean, share)
-    return mean, share

@@ -16,12 +16,13 @@ from streamd.model.atlas import LINE_INTEGRAL_PER_COUNT, MID_DEPTH, SIDE_MODES, 
 from streamd.model.bandpass import MODEL_TAPS, REACH_PIXELS, bandpass
 from streamd.model.motion import Follower, MotionModel
 from streamd.parallel import parallel_map
+from streamd.training.appearance import Appearance
 from streamd.training.pca import fade
 from streamd.training.scan import RegisteredScan, distance_mm
 from streamd.training.surrogate import PIXEL_AT_ISOCENTER_MM, even_views, rows_in_scan
 
 _ANGLES = 180
-_WINDOW_PIXELS = (96, 112)
+_WINDOW_PIXELS = (96, 96)  # Rows of a multiple of 32 vectorise whole.
 _DEPTH_RANGE = (-0.6, 2.0)
 _DEPTH_STEP_MM = 3.0  # Of the fastest lung; at longer steps its edges would interpolate to double images.
 _DEPTH_KNOTS = (8, 26)
@@ -30,6 +31,7 @@ _TARGET_FADE_MM = (3.0, 7.0)
 _NEIGHBOURHOOD_FADE_MM = (7.0, 36.0)
 _FAINT_MODE_MM = 0.03
 _STILL_MM = 3.0
+_USUAL_PERIOD_S = 4.0  # A 4D CT does not record its own.
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,12 @@ def _breath_scores(motion: MotionModel) -> tuple[Array, Array]:
     return at_exhale, np.eye(len(spreads), 1 + SIDE_MODES) * spreads[:, None]
 
 
+def _side_modes_per_flow(breaths: Array) -> Array:
+    depth, *sides = breaths.T
+    flow = (np.roll(depth, -1) - np.roll(depth, 1)) / 2 * len(depth) / _USUAL_PERIOD_S
+    return np.asarray(np.array(sides) @ flow / (flow @ flow + 1e-9))
+
+
 def _seen_grid(mu: Volume, camera: _Camera, imager: Imager) -> Grid:
     """The body, as far along the patient as the window's rays reach."""
     low_mm, high_mm = mu.grid.low_mm, mu.grid.high_mm
@@ -148,6 +156,8 @@ def build_atlas(scan: RegisteredScan, motion: MotionModel, target: Follower, ima
     camera = _Camera(placement, even_views(imager, _ANGLES), anchor_iec_mm, window)
     mu = attenuation(scan.reference_hu)
     seen = _seen_grid(mu, camera, imager)
+    breaths = (motion.phase_scores - at_exhale) @ np.linalg.pinv(per_breath).T
+    appearance = Appearance(scan, motion, mu, breaths)
 
     excursion_mm = np.linalg.norm(motion.modes[0], axis=-1) * per_breath[0, 0]
     travel_mm = np.percentile(excursion_mm[scan.lungs.values], 98) * np.ptp(_DEPTH_RANGE)
@@ -160,11 +170,11 @@ def build_atlas(scan: RegisteredScan, motion: MotionModel, target: Follower, ima
 
     def render(knot: int) -> None:
         back = way_back(depths[knot])
-        views[:, knot] = _control_points(camera.film(warp(mu, back, seen)))
+        views[:, knot] = _control_points(camera.film(warp(appearance.at(depths[knot]), back, seen)))
         origins_mm = motion.grid.points_mm() + back.values
         for mode in np.flatnonzero(per_breath[:, 1:].any(axis=1)):
             push = sample(Volume(motion.modes[mode], motion.grid), origins_mm) * np.float32(per_breath[mode, mode])
-            more, less = (warp(mu, Volume(back.values - sign * push, back.grid), seen).values for sign in (1, -1))
+            more, less = (warp(appearance.at(depths[knot], mode, sign), Volume(back.values - sign * push, back.grid), seen).values for sign in (1, -1))
             side_modes[:, knot, mode - 1] = _counts(_control_points(camera.film(Volume((more - less) / 2, seen))))
 
     parallel_map(render, range(len(depths)), "Rendering breaths")
@@ -181,6 +191,7 @@ def build_atlas(scan: RegisteredScan, motion: MotionModel, target: Follower, ima
         depth_range=_DEPTH_RANGE,
         scores_at_exhale=at_exhale,
         scores_per_breath=per_breath,
+        side_modes_per_flow=_side_modes_per_flow(breaths),
         views=np.stack([_counts(ndimage.spline_filter1d(each, axis=0, mode="mirror")) for each in views]),
         side_modes=side_modes,
         tilt=_tilt(camera, still_mu, imager),

@@ -9,8 +9,9 @@ import zmq
 
 from streamd.arrays import Array, Pair, Triple, triple
 from streamd.errors import InputError
+from streamd.wire import DEFAULT_FRAMES_ENDPOINT, DEFAULT_RESULTS_ENDPOINT
 from streamd.wire.frames import PIXEL_TYPES, Frame, FrameHeader, encode_frame
-from streamd.wire.results import DEFAULT_FRAMES_ENDPOINT, DEFAULT_RESULTS_ENDPOINT, Result, Track, decode_result
+from streamd.wire.results import Result, Track, decode_result
 
 Wanted = TypeVar("Wanted", bound=Result)
 

@@ -10,9 +10,6 @@ import numpy as np
 from streamd.arrays import Array, Triple
 from streamd.geometry.grid import Grid, Volume
 
-DEFAULT_FRAMES_ENDPOINT = "tcp://127.0.0.1:5550"
-DEFAULT_RESULTS_ENDPOINT = "tcp://127.0.0.1:5551"
-
 TrackState = Literal["tracking", "acquiring", "lost", "rejected"]
 
 

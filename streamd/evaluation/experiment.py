@@ -1,0 +1,125 @@
+"""Leave one phase out of every model, and estimate its field from DRRs at ten angles.
+
+The truth is that phase's registered field, so this cannot show registration error, setup error or changes since the CT.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from streamd.arrays import Array, Pair
+from streamd.errors import InputError
+from streamd.formats.imager_file import ImagerProfile
+from streamd.geometry.imager import Imager
+from streamd.geometry.room import Placement
+from streamd.model.patient import PatientModel
+from streamd.parallel import parallel_map
+from streamd.tracking.linear import motion_scores
+from streamd.tracking.outcome import Fix, Reason
+from streamd.tracking.tracker import make_estimator
+from streamd.training.scan import RegisteredScan
+from streamd.training.surrogate import even_views, fit_bilinear, fit_static, project_phases, surrogate_panel
+from streamd.training.train import TrainingOptions, train
+from streamd.wire.frames import Frame, FrameHeader
+
+TEST_GANTRY_DEG = [round(3 + 38.7 * step, 1) for step in range(10)]
+_MIN_PHASES = 4
+_FRAME_PERIOD_NS = 1_000_000_000
+_FRAME_PIXEL_MM = 1.0
+
+
+@dataclass(frozen=True)
+class Experiment:
+    phases: list[str]
+    reference_phase: str
+    errors_mm: dict[str, Array]  # For each estimator, [phase, angle]: the mean over the lungs, NaN for no estimate.
+
+    def levene(self) -> Pair:
+        """Whether the static and bilinear errors vary alike: the statistic and its p-value."""
+        static, bilinear = (self.errors_mm[name][np.isfinite(self.errors_mm[name])] for name in ("static", "bilinear"))
+        statistic, p_value = stats.levene(static, bilinear)
+        return float(statistic), float(p_value)
+
+    def summary(self) -> dict[str, object]:
+        statistic, p_value = self.levene()
+        return {
+            **{name: self._describe(errors_mm) for name, errors_mm in self.errors_mm.items()},
+            "levene": {"statistic": _number(statistic), "p_value": _number(p_value)},
+            "phases": self.phases,
+            "reference_phase": self.reference_phase,
+            "gantry_deg": TEST_GANTRY_DEG,
+        }
+
+    def _describe(self, errors_mm: Array) -> dict[str, object]:
+        known = np.ma.masked_invalid(errors_mm)
+        return {
+            "mean_mm": _number(known.mean()),
+            "sd_mm": _number(known.std(ddof=1)),
+            "median_mm": _number(np.ma.median(known)),
+            "mean_without_reference_mm": _number(known[np.array(self.phases) != self.reference_phase].mean()),
+            "by_angle_mm": [_number(each) for each in known.mean(axis=0)],
+            "by_phase_mm": [_number(each) for each in known.mean(axis=1)],
+            "refused": int(np.isnan(errors_mm).sum()),
+        }
+
+
+def _number(value: float) -> float | None:
+    return None if np.ma.is_masked(value) or not np.isfinite(value) else float(value)
+
+
+def _adaptive_weights(model: PatientModel, drrs: Array) -> list[Array | None]:
+    """It needs a rotation to learn the setup, so it sees the ten views twice and is scored on the second round."""
+    estimator = make_estimator(model, "adaptive")
+    outcomes = []
+    for seq, (gantry_deg, drr) in enumerate(2 * list(zip(TEST_GANTRY_DEG, drrs, strict=True))):
+        header = FrameHeader(
+            v=1,
+            stream="fold",
+            seq=seq,
+            time_ns=seq * _FRAME_PERIOD_NS,
+            gantry_deg=gantry_deg,
+            shape=drr.shape,
+            dtype="float32",
+            signal="line_integral",
+        )
+        outcomes.append(estimator.locate(Frame(header, drr)))
+    return [outcome.weights if isinstance(outcome, Fix) else None for outcome in outcomes[len(drrs) :]]
+
+
+def leave_one_phase_out(
+    scan: RegisteredScan, imager: Imager, placement: Placement, options: TrainingOptions, *, adaptive: bool = True
+) -> Experiment:
+    if len(scan.labels) < _MIN_PHASES:
+        raise InputError(f"Leaving a phase out needs {_MIN_PHASES} phases; give a 4D CT with more.")
+    panel = surrogate_panel(scan.reference_hu.grid, imager, placement)
+    test_views = [imager.view(gantry_deg) for gantry_deg in TEST_GANTRY_DEG]
+    training_drrs = project_phases(scan.phases_mu, placement, even_views(imager, options.angles), panel)
+    test_drrs = project_phases(scan.phases_mu, placement, test_views, panel)
+    frames = project_phases(scan.phases_mu, placement, test_views, imager.panel_near(_FRAME_PIXEL_MM))
+    valid = np.ones((panel.rows, panel.columns), np.float32)
+
+    def fold(phase: int) -> dict[str, list[float]]:
+        model = train(scan.without(phase), ImagerProfile(imager), placement, options, ["adaptive"] if adaptive else [])
+        scores, ranks = model.motion.phase_scores, (options.respiratory_rank, options.rotational_rank)
+        linear_models = {
+            "static": fit_static(np.delete(test_drrs, phase, 0), panel, test_views, scores, ranks[0] - 1, options.ridge),
+            "bilinear": fit_bilinear(np.delete(training_drrs, phase, 0), panel, scores, ranks, options.ridge),
+        }
+        estimates: dict[str, list[Array | None]] = {}
+        for name, linear in linear_models.items():
+            fits = [motion_scores(linear, v.source_deg, drr, valid) for v, drr in zip(test_views, test_drrs[phase], strict=True)]
+            estimates[name] = [None if isinstance(fit, Reason) else model.motion.weights_of(fit[0]) for fit in fits]
+        if adaptive:
+            estimates["adaptive"] = _adaptive_weights(model, frames[phase])
+
+        def error_mm(weights: Array | None) -> float:
+            if weights is None:
+                return np.nan
+            return float(np.linalg.norm((model.field(weights) - scan.fields[phase])[scan.lungs.values], axis=-1).mean())
+
+        return {name: [error_mm(weights) for weights in each] for name, each in estimates.items()}
+
+    folds = parallel_map(fold, range(len(scan.labels)), "Leaving phases out")
+    errors_mm = {name: np.array([each[name] for each in folds]) for name in folds[0]}
+    return Experiment(scan.labels, scan.reference_label, errors_mm)
