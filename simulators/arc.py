@@ -148,7 +148,9 @@ def render_arc(subject: Subject, imager: Imager, spec: ArcSpec, pixels_file: Pat
     gantry_deg = (spec.start_deg + spec.degrees_per_s * times_s) % 360
     camera, poses = Camera(subject, imager, spec), postures(spec, times_s)
     shape = (len(seq), camera.detector.panel.rows, camera.detector.panel.columns)
-    pixels = np.lib.format.open_memmap(pixels_file, "w+", np.uint16, shape) if pixels_file else np.empty(shape, np.uint16)
+    pixels = (
+        np.lib.format.open_memmap(pixels_file, "w+", np.uint16, shape) if pixels_file else np.empty(shape, np.uint16)
+    )
 
     def render(index: int) -> Array:
         pixels[index] = camera.expose(poses[index], gantry_deg[index], seq[index])

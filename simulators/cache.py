@@ -16,6 +16,7 @@ from simulators.arc import Arc, ArcSpec, Subject, render_arc
 from streamd.geometry.imager import Imager
 
 MAX_BYTES = 4_000_000_000  # Beyond it, the entries used longest ago go.
+_OFFLINE_PACKAGES = ("formats", "geometry", "model", "training")
 
 
 def _files(paths: Iterable[Path]) -> list[Path]:
@@ -35,8 +36,9 @@ def cached(recipe: object, inputs: Iterable[Path], build: Callable[[Path], objec
     digest = hashlib.sha256(msgspec.json.encode(recipe, order="deterministic"))
     for file in _files(inputs):
         digest.update(f"{file.resolve()} {file.stat().st_size} {file.stat().st_mtime_ns}".encode())
-    for package in (simulators, streamd):
-        for source in sorted(Path(package.__path__[0]).rglob("*.py")):
+    product = Path(streamd.__path__[0])
+    for folder in (Path(simulators.__path__[0]), *(product / name for name in _OFFLINE_PACKAGES)):
+        for source in sorted(folder.glob("*.py")):
             digest.update(source.read_bytes())
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamd-sim"
     entry = root / digest.hexdigest()[:24]
@@ -53,12 +55,20 @@ def cached(recipe: object, inputs: Iterable[Path], build: Callable[[Path], objec
     return entry
 
 
-def cached_arc(recipe: object, inputs: Iterable[Path], subject: Callable[[], Subject], imager: Imager, spec: ArcSpec) -> Arc:
+def cached_arc(
+    recipe: object, inputs: Iterable[Path], subject: Callable[[], Subject], imager: Imager, spec: ArcSpec
+) -> Arc:
     """`recipe` and `inputs` say who the subject is, so that it is built only when there is something to render."""
 
     def build(folder: Path) -> None:
         arc = render_arc(subject(), imager, spec, folder / "pixels.npy")
-        np.savez(folder / "frames.npz", seq=arc.seq, times_s=arc.times_s, gantry_deg=arc.gantry_deg, truth_iec_mm=arc.truth_iec_mm)
+        np.savez(
+            folder / "frames.npz",
+            seq=arc.seq,
+            times_s=arc.times_s,
+            gantry_deg=arc.gantry_deg,
+            truth_iec_mm=arc.truth_iec_mm,
+        )
 
     folder = cached((recipe, imager, spec), [*inputs, *([Path(spec.trace)] if spec.trace else [])], build)
     with np.load(folder / "frames.npz") as frames:

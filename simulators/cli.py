@@ -20,18 +20,26 @@ def _effects(text: str) -> frozenset[Effect]:
 
 
 def _add_arc_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--effects", type=_effects, metavar="NAME,...", help=f"all (default), none or: {', '.join(Effect)}")
-    parser.add_argument("--without", type=_effects, metavar="NAME,...", default=frozenset(), help="effects to switch off")
+    parser.add_argument(
+        "--effects", type=_effects, metavar="NAME,...", help=f"all (default), none or: {', '.join(Effect)}"
+    )
+    parser.add_argument(
+        "--without", type=_effects, metavar="NAME,...", default=frozenset(), help="effects to switch off"
+    )
     parser.add_argument("--trace", metavar="FILE", help="breathe as this recorded trace does")
     parser.add_argument("--start-deg", type=float, metavar="N", help="gantry angle (181)")
-    parser.add_argument("--degrees-per-s", type=float, metavar="N", help="negative is anticlockwise, 0 stands still (6)")
+    parser.add_argument(
+        "--degrees-per-s", type=float, metavar="N", help="negative is anticlockwise, 0 stands still (6)"
+    )
     parser.add_argument("--duration-s", type=float, metavar="N", help="(60)")
     parser.add_argument("--rate-hz", type=float, metavar="N", help="(7)")
     parser.add_argument("--binning", type=int, metavar="N", help="of the panel's pixels (1)")
     parser.add_argument("--shift-mm", type=float, metavar="N", help="length of the setup shift (4)")
     parser.add_argument("--drift-mm", type=float, metavar="N", help="length of the target's drift by the end (4)")
     parser.add_argument("--seed", type=int, metavar="N", help="(0)")
-    parser.add_argument("--speed", type=float, default=1, metavar="N", help="times real time; 0 waits for each answer (1)")
+    parser.add_argument(
+        "--speed", type=float, default=1, metavar="N", help="times real time; 0 waits for each answer (1)"
+    )
 
 
 def _dispatch(arguments: argparse.Namespace) -> int | None:
@@ -58,7 +66,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     phantom = command("phantom", "Write a patient with known motion as a DICOM 4D CT, with structures and a plan.")
     phantom.add_argument("out", metavar="DIR", type=Path)
-    phantom.add_argument("--ct", type=lambda text: str(Path(text).resolve()), help="a real 3D CT instead of the built-in thorax")
+    phantom.add_argument(
+        "--ct", type=lambda text: str(Path(text).resolve()), help="a real 3D CT instead of the built-in thorax"
+    )
     phantom.add_argument("--lesion", type=lambda text: point(text) if "," in text else text, metavar="SITE_OR_X,Y,Z")
     phantom.add_argument("--lesion-diameter-mm", type=float, metavar="N", help="(24)")
     phantom.add_argument("--diaphragm-mm", type=float, metavar="N", help="its excursion (18)")
@@ -66,7 +76,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     phantom.add_argument("--seed", type=int, metavar="N", help="(0)")
 
     arc = command("arc", "Play a VMAT arc at a running tracker, and score it.")
-    arc.add_argument("patient", metavar="DIR", type=Path, help="written by `phantom`, or a real 4D CT to play phase by phase")
+    arc.add_argument(
+        "patient", metavar="DIR", type=Path, help="written by `phantom`, or a real 4D CT to play phase by phase"
+    )
     arc.add_argument("--model", required=True, type=Path, help="the tracker's model, for its imager and isocentre")
     add_endpoint_arguments(arc)
     _add_arc_arguments(arc)

@@ -63,7 +63,10 @@ def demo(arguments: argparse.Namespace) -> int:
     model, rendered = built_in_model(patient), built_in_arc(patient, spec)
     with running(tracker_command(model, "--estimator", arguments.estimator)) as daemon:
         say(f"Playing {len(rendered.seq)} frames.")
-        endpoints, watcher = (daemon.endpoints.frames, daemon.endpoints.results), None if arguments.headless else _narrate
+        endpoints, watcher = (
+            (daemon.endpoints.frames, daemon.endpoints.results),
+            None if arguments.headless else _narrate,
+        )
         playback = play(rendered.frames(), *endpoints, speed=arguments.speed, fields=True, watcher=watcher)
     return _report_arc(rendered, playback, read_model(model), arguments.json)
 
@@ -71,18 +74,24 @@ def demo(arguments: argparse.Namespace) -> int:
 def phantom(arguments: argparse.Namespace) -> None:
     folder = arguments.out
     export_patient(SimulatedPatient(PatientSpec(**given_fields(PatientSpec, arguments))), folder)
-    say(f"Wrote {folder}. Train with --plan {folder / PLAN_FILE} --structures {folder / STRUCTURES_FILE} --target {TARGET_ROI}")
+    say(
+        f"Wrote {folder}. Train with --plan {folder / PLAN_FILE} --structures {folder / STRUCTURES_FILE} --target {TARGET_ROI}"
+    )
 
 
 def arc(arguments: argparse.Namespace) -> int:
     spec, model, patient = _arc_spec(arguments), read_model(arguments.model), exported_patient(arguments.patient)
     if patient is None:
         if spec.trace or (spec.effects & PATIENT_EFFECTS and arguments.effects not in (None, ALL_EFFECTS)):
-            raise InputError("A real 4D CT plays only its own phases; use `streamd-sim phantom --ct` to move its anatomy.")
+            raise InputError(
+                "A real 4D CT plays only its own phases; use `streamd-sim phantom --ct` to move its anatomy."
+            )
         say("Playing the 4D CT's own phases, scored against the model's registration.")
 
     def subject() -> Subject:
-        return PhasePlayback(arguments.patient, model) if patient is None else SimulatedPatient(patient, model.placement)
+        return (
+            PhasePlayback(arguments.patient, model) if patient is None else SimulatedPatient(patient, model.placement)
+        )
 
     inputs = [arguments.patient] if patient is None else [Path(patient.ct)] if patient.ct else []
     rendered = cached_arc((patient or model.model_id, model.placement), inputs, subject, model.imager, spec)
@@ -110,7 +119,11 @@ def cohort(arguments: argparse.Namespace) -> None:
                 title = case.name if estimator == "adaptive" else f"  {estimator}"
                 report(title, {"case": case.name, "half": half, "estimator": estimator}, errors)
     for (half, estimator), parts in pools.items():
-        report(f"All {half} cases, {estimator}", {"case": "all", "half": half, "estimator": estimator}, Errors.pooled(parts))
+        report(
+            f"All {half} cases, {estimator}",
+            {"case": "all", "half": half, "estimator": estimator},
+            Errors.pooled(parts),
+        )
 
 
 def predict(arguments: argparse.Namespace) -> None:

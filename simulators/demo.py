@@ -18,7 +18,13 @@ IMAGER = "truebeam"
 
 def train_command(patient_folder: Path, model: Path) -> Sequence[str]:
     files = ["--plan", patient_folder / PLAN_FILE, "--structures", patient_folder / STRUCTURES_FILE, "--out", model]
-    return [sys.executable, "-m", "streamd.cli", "train", *map(str, (patient_folder, *files, "--target", TARGET_ROI, "--imager", IMAGER))]
+    return [
+        sys.executable,
+        "-m",
+        "streamd.cli",
+        "train",
+        *map(str, (patient_folder, *files, "--target", TARGET_ROI, "--imager", IMAGER)),
+    ]
 
 
 def built_in_model(spec: PatientSpec) -> Path:

@@ -77,7 +77,9 @@ class Detector:
         if Effect.KV_SCATTER in effects:
             sources = ndimage.uniform_filter(fluence * line_integrals * _SCATTER_PER_INTEGRAL, 8)[4::8, 4::8]
             spread = ndimage.gaussian_filter(sources, _SCATTER_SPREAD_MM / panel.pixel_mm / 8)
-            fluence = fluence + _on_panel(spread, replace(panel.binned(8), rows=len(spread), columns=spread.shape[1]), panel)
+            fluence = fluence + _on_panel(
+                spread, replace(panel.binned(8), rows=len(spread), columns=spread.shape[1]), panel
+            )
         if Effect.MV_SCATTER in effects:
             # Pulses of the treatment beam fall between the readout of rows, and leave bands.
             bands = np.sin(np.arange(panel.rows) * rng.uniform(0.3, 0.6) + rng.uniform(0, 2 * np.pi))

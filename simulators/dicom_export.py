@@ -109,7 +109,11 @@ class Study:
                 item(
                     ReferencedROINumber=number,
                     ContourSequence=[
-                        item(ContourGeometricType="CLOSED_PLANAR", NumberOfContourPoints=len(each), ContourData=_decimals(each))
+                        item(
+                            ContourGeometricType="CLOSED_PLANAR",
+                            NumberOfContourPoints=len(each),
+                            ContourData=_decimals(each),
+                        )
                         for each in contours
                     ],
                 )
@@ -117,13 +121,24 @@ class Study:
             ],
         )
 
-    def write_plan(self, path: Path, placement: Placement, gantry_deg: Sequence[float] = (181, 179), **first: Any) -> None:
+    def write_plan(
+        self, path: Path, placement: Placement, gantry_deg: Sequence[float] = (181, 179), **first: Any
+    ) -> None:
         """One beam. `first` adds to its first control point."""
         points = [item(ControlPointIndex=index, GantryAngle=angle) for index, angle in enumerate(gantry_deg)]
         points[0].update({"IsocenterPosition": _decimals(placement.isocenter_mm), "PatientSupportAngle": 0} | first)
-        beam = item(BeamNumber=1, TreatmentDeliveryType="TREATMENT", ReferencedPatientSetupNumber=1, ControlPointSequence=points)
+        beam = item(
+            BeamNumber=1, TreatmentDeliveryType="TREATMENT", ReferencedPatientSetupNumber=1, ControlPointSequence=points
+        )
         setup = item(PatientSetupNumber=1, PatientPosition=placement.patient_position)
-        self._save(path, uid.RTPlanStorage, "RTPLAN", RTPlanLabel="Simulated", BeamSequence=[beam], PatientSetupSequence=[setup])
+        self._save(
+            path,
+            uid.RTPlanStorage,
+            "RTPLAN",
+            RTPlanLabel="Simulated",
+            BeamSequence=[beam],
+            PatientSetupSequence=[setup],
+        )
 
 
 def ellipsoid_contours(centre_mm: Array, radii_mm: Array, slices_z_mm: Array) -> list[Array]:
@@ -143,7 +158,9 @@ def export_patient(patient: SimulatedPatient, folder: Path, grid: Grid | None = 
         draft = Path(scratch) / "patient"
 
         def write_phase(percent: int) -> str:
-            return study.write_ct(draft / f"{percent:02d}", patient.scan_phase(percent, grid), SeriesDescription=f"{percent:.1f}%")
+            return study.write_ct(
+                draft / f"{percent:02d}", patient.scan_phase(percent, grid), SeriesDescription=f"{percent:.1f}%"
+            )
 
         series_uids = parallel_map(write_phase, PHASE_PERCENTS, "Scanning")
         contours = ellipsoid_contours(patient.lesion_mm, patient.lesion_radii_mm, grid.axes_mm()[2])

@@ -27,7 +27,15 @@ class Playback:
     fields: int = 0
 
 
-def play(frames: Iterable[Frame], frames_endpoint: str, results_endpoint: str, *, speed: float = 1, fields: bool = False, watcher: Callable[[Track], None] | None = None) -> Playback:
+def play(
+    frames: Iterable[Frame],
+    frames_endpoint: str,
+    results_endpoint: str,
+    *,
+    speed: float = 1,
+    fields: bool = False,
+    watcher: Callable[[Track], None] | None = None,
+) -> Playback:
     """At a speed of 0, each frame is sent as soon as the last one is answered."""
     playback, stream = Playback(), f"arc-{uuid.uuid4().hex[:8]}"
     sent_s: dict[int | None, float] = {}

@@ -154,7 +154,9 @@ def _inside_rib_cage(ct_hu: Volume, lungs: Volume) -> Array:
 
 
 class KnownMotion:
-    def __init__(self, ct_hu: Volume, lungs: Volume, lesion_mm: Array, lesion_radius_mm: float, diaphragm_mm: float, seed: int):
+    def __init__(
+        self, ct_hu: Volume, lungs: Volume, lesion_mm: Array, lesion_radius_mm: float, diaphragm_mm: float, seed: int
+    ):
         rng = np.random.default_rng([seed, 2])
         self._grid, self._lesion_mm, self._core_mm = ct_hu.grid, np.array(lesion_mm), lesion_radius_mm + 3
         self._inside = np.ascontiguousarray(_inside_rib_cage(ct_hu, lungs).transpose(1, 2, 0))

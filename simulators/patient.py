@@ -61,7 +61,9 @@ def _lesion_centre_mm(lesion: str | Triple, radius_mm: float, anatomy: Anatomy) 
     lungs = anatomy.lungs
     low_mm, high_mm = lungs.bounds_mm()
     wanted_mm = (low_mm + high_mm) / 2 + (high_mm - low_mm) / 2 * LESION_SITES[lesion]
-    clear_mm = ndimage.distance_transform_edt(ndimage.binary_closing(lungs.values, iterations=2), lungs.grid.spacing_mm[::-1])
+    clear_mm = ndimage.distance_transform_edt(
+        ndimage.binary_closing(lungs.values, iterations=2), lungs.grid.spacing_mm[::-1]
+    )
     roomy_mm = Volume(clear_mm >= min(radius_mm + 2, 0.7 * clear_mm.max()), lungs.grid).nonzero_mm()
     return np.asarray(roomy_mm[np.linalg.norm(roomy_mm - wanted_mm, axis=1).argmin()])
 
@@ -80,7 +82,9 @@ class SimulatedPatient:
         self._lesion_points_mm = Volume(cover.values > 0.5, cover.grid).nonzero_mm()
         self._lesion_points_mm += self.lesion_mm - self._lesion_points_mm.mean(axis=0)
         middle_mm = self.target_mm(Posture(depth=0.5))
-        self.placement = placement or Placement(triple(np.round(middle_mm + spec.isocenter_offset_mm, 1)), spec.patient_position)
+        self.placement = placement or Placement(
+            triple(np.round(middle_mm + spec.isocenter_offset_mm, 1)), spec.patient_position
+        )
 
         self.scan_grid = Grid.covering(scan.grid.low_mm, scan.grid.high_mm, (1.0, 1.0, _SLICE_MM))
         self._scanned = Tissue(attenuation(ct).values)

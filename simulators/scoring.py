@@ -35,7 +35,9 @@ class Errors:
 
     @classmethod
     def pooled(cls, parts: Sequence["Errors"]) -> "Errors":
-        errors_mm, sigmas_mm = (np.concatenate([getattr(part, name) for part in parts]) for name in ("errors_mm", "sigmas_mm"))
+        errors_mm, sigmas_mm = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("errors_mm", "sigmas_mm")
+        )
         return cls(sum(part.frames for part in parts), errors_mm, sigmas_mm)
 
     def measures(self) -> dict[str, Any]:
@@ -55,7 +57,9 @@ class Errors:
                 "axis_sd_mm": self.errors_mm.std(axis=0).tolist(),
             }
         if len(self.sigmas_mm):
-            measures["within_2_sigma_percent"] = (100 * np.mean(np.abs(self.errors_mm) <= 2 * self.sigmas_mm, axis=0)).tolist()
+            measures["within_2_sigma_percent"] = (
+                100 * np.mean(np.abs(self.errors_mm) <= 2 * self.sigmas_mm, axis=0)
+            ).tolist()
         return measures
 
 

@@ -57,7 +57,11 @@ def _table(lines: list[str], needed: int | None = None) -> tuple[list[str], Arra
         cells = _cells(line, separator)[:needed]
         while cells and not cells[-1]:
             cells.pop()
-        if len(cells) > 1 and all(_NUMBER.fullmatch(cell) for cell in cells) and len(cells) == len((rows or [cells])[0]):
+        if (
+            len(cells) > 1
+            and all(_NUMBER.fullmatch(cell) for cell in cells)
+            and len(cells) == len((rows or [cells])[0])
+        ):
             rows.append([float(cell.replace(",", ".")) for cell in cells])
         elif cells and rows:
             raise InputError(f"the line {line.strip()[:60]!r} is not a row of {len(rows[0])} numbers")
@@ -102,5 +106,7 @@ def read_trace(path: Path) -> Trace:
         if not (in_order.sum() >= max(_MIN_SAMPLES, 0.9 * len(times)) and np.ptp(trace.positions_mm, axis=0).any()):
             raise InputError("its times do not increase, or its positions do not change")
     except (OSError, ValueError, IndexError, csv.Error) as error:
-        raise InputError(f"Cannot read the trace {path}: {error}; give UTF-8 columns of time, then position.") from error
+        raise InputError(
+            f"Cannot read the trace {path}: {error}; give UTF-8 columns of time, then position."
+        ) from error
     return Trace(times[in_order], trace.positions_mm[in_order])

@@ -32,7 +32,9 @@ def point(text: str) -> tuple[float, ...]:
 
 def given_fields(record: type, arguments: argparse.Namespace) -> dict[str, Any]:
     """The arguments that were given and that name a field of this dataclass, which holds the defaults."""
-    return {name: value for name, value in vars(arguments).items() if name in record.__annotations__ and value is not None}
+    return {
+        name: value for name, value in vars(arguments).items() if name in record.__annotations__ and value is not None
+    }
 
 
 def say(message: str) -> None:

@@ -13,7 +13,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (train, inspect, evaluate, serve, export):
-        subparser = commands.add_parser(command.__name__.rpartition(".")[2], help=command.__doc__, description=command.__doc__)
+        subparser = commands.add_parser(
+            command.__name__.rpartition(".")[2], help=command.__doc__, description=command.__doc__
+        )
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
     return run(parser, argv)

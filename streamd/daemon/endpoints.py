@@ -17,7 +17,9 @@ def loopback_address(host_and_port: str) -> tuple[str, int]:
             return host, parts.port
     except ValueError:
         pass
-    raise InputError(f"Will not listen on {host_and_port!r}; give a loopback address and a port, such as 127.0.0.1:5550.")
+    raise InputError(
+        f"Will not listen on {host_and_port!r}; give a loopback address and a port, such as 127.0.0.1:5550."
+    )
 
 
 def bind(socket: zmq.Socket[bytes], endpoint: str) -> None:
@@ -32,4 +34,6 @@ def bind(socket: zmq.Socket[bytes], endpoint: str) -> None:
     try:
         socket.bind(endpoint)
     except zmq.ZMQError as error:
-        raise InputError(f"Cannot listen on {endpoint} ({error.strerror}); stop what uses it, or choose another.") from error
+        raise InputError(
+            f"Cannot listen on {endpoint} ({error.strerror}); stop what uses it, or choose another."
+        ) from error

@@ -26,7 +26,11 @@ class Watch:
             self._two_senders_until_ns = now_ns + _TWO_SENDERS_HOLD_NS
         elif track.state == "tracking" and now_ns < self._two_senders_until_ns:
             track.beam_hold, track.reason = True, "two_senders"
-        elif track.state == "tracking" and sent_unix_ns is not None and abs(unix_ns - sent_unix_ns) > track.valid_for_ms * 1e6:
+        elif (
+            track.state == "tracking"
+            and sent_unix_ns is not None
+            and abs(unix_ns - sent_unix_ns) > track.valid_for_ms * 1e6
+        ):
             track.beam_hold, track.reason = True, "stale"
         self._expires_ns, self._beam_hold = now_ns + int(track.valid_for_ms * 1e6), track.beam_hold
 

@@ -15,7 +15,7 @@ from streamd.geometry.imager import Imager
 from streamd.geometry.room import Placement
 from streamd.model.patient import PatientModel
 from streamd.parallel import parallel_map
-from streamd.tracking.linear import motion_scores
+from streamd.tracking.linear import fit_linear
 from streamd.tracking.outcome import Fix, Reason
 from streamd.tracking.tracker import make_estimator
 from streamd.training.scan import RegisteredScan
@@ -103,13 +103,18 @@ def leave_one_phase_out(
         model = train(scan.without(phase), ImagerProfile(imager), placement, options, ["adaptive"] if adaptive else [])
         scores, ranks = model.motion.phase_scores, (options.respiratory_rank, options.rotational_rank)
         linear_models = {
-            "static": fit_static(np.delete(test_drrs, phase, 0), panel, test_views, scores, ranks[0] - 1, options.ridge),
+            "static": fit_static(
+                np.delete(test_drrs, phase, 0), panel, test_views, scores, ranks[0] - 1, options.ridge
+            ),
             "bilinear": fit_bilinear(np.delete(training_drrs, phase, 0), panel, scores, ranks, options.ridge),
         }
         estimates: dict[str, list[Array | None]] = {}
         for name, linear in linear_models.items():
-            fits = [motion_scores(linear, v.source_deg, drr, valid) for v, drr in zip(test_views, test_drrs[phase], strict=True)]
-            estimates[name] = [None if isinstance(fit, Reason) else model.motion.weights_of(fit[0]) for fit in fits]
+            fits = [
+                fit_linear(linear, v.source_deg, drr, valid)
+                for v, drr in zip(test_views, test_drrs[phase], strict=True)
+            ]
+            estimates[name] = [None if isinstance(fit, Reason) else model.motion.weights_of(fit.scores) for fit in fits]
         if adaptive:
             estimates["adaptive"] = _adaptive_weights(model, frames[phase])
 

@@ -18,7 +18,9 @@ def as_text(experiment: Experiment) -> str:
     for index, label in enumerate(experiment.phases):
         rows[f"phase {label}"] = [each[index].mean() for each in known.values()]
     lines = [f"{'Error over the lungs, mm':<26}" + "".join(f"{name:>10}" for name in known)]
-    lines += [f"{title:<26}" + "".join(f"{np.ma.filled(mm, np.nan):10.2f}" for mm in row) for title, row in rows.items()]
+    lines += [
+        f"{title:<26}" + "".join(f"{np.ma.filled(mm, np.nan):10.2f}" for mm in row) for title, row in rows.items()
+    ]
     lines.append(f"{'frames refused':<26}" + "".join(f"{np.ma.count_masked(each):10d}" for each in known.values()))
     statistic, p_value = experiment.levene()
     return "\n".join([*lines, f"Levene test, static against bilinear: W = {statistic:.3g}, p = {p_value:.3g}"])

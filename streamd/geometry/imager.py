@@ -32,6 +32,16 @@ class Panel:
         right_mm = self.offset_mm[0] - other.offset_mm[0] - self.columns * self.pixel_mm / 2
         return other.rows / 2 + down_mm / other.pixel_mm, other.columns / 2 + right_mm / other.pixel_mm
 
+    def snapped_to(self, other: "Panel", zoom_tolerance: float) -> "Panel":
+        """The nearest grid of whole blocks of `other`'s pixels; itself, if that would change its scale by too much."""
+        pixel_mm = max(1, round(self.pixel_mm / other.pixel_mm)) * other.pixel_mm
+        if abs(pixel_mm / self.pixel_mm - 1) > zoom_tolerance:
+            return self
+        top, left = Panel(rows=self.rows, columns=self.columns, pixel_mm=pixel_mm, offset_mm=self.offset_mm).corner_in(other)
+        u_mm = self.offset_mm[0] + (round(left) - left) * other.pixel_mm
+        v_mm = self.offset_mm[1] - (round(top) - top) * other.pixel_mm
+        return Panel(rows=self.rows, columns=self.columns, pixel_mm=pixel_mm, offset_mm=(u_mm, v_mm))
+
     def binned(self, factor: int) -> "Panel":
         return replace(self, rows=self.rows // factor, columns=self.columns // factor, pixel_mm=self.pixel_mm * factor)
 

@@ -33,7 +33,9 @@ def _fan_out(slab: Array, first: float, step: float, rays: Array) -> None:
 
 
 @kernel
-def _project(lines: Array, occupied: Array, source: Array, ends: Array, end_z: Array, slab_t: float, out: Array) -> None:
+def _project(
+    lines: Array, occupied: Array, source: Array, ends: Array, end_z: Array, slab_t: float, out: Array
+) -> None:
     """Integrate over t from the source (0) to the panel (1). Positions are (y, x, z) indices of `lines`."""
     nz = lines.shape[2]
     flat, is_occupied = lines.reshape(-1, nz), occupied.reshape(-1)

@@ -12,7 +12,7 @@ from streamd.arrays import Array, triple
 from streamd.geometry.imager import View
 from streamd.model.atlas import MID_DEPTH, Atlas
 from streamd.model.patient import PatientModel
-from streamd.tracking import pose_filter
+from streamd.tracking import guard, pose_filter
 from streamd.tracking.comparison import frame_detail
 from streamd.tracking.image_fit import (
     DEPTH,
@@ -21,7 +21,7 @@ from streamd.tracking.image_fit import (
     SHIFT,
     TARGET,
     TILT,
-    YAW,
+    ZOOM,
     ImageFit,
     Sight,
     Tables,
@@ -38,19 +38,13 @@ _SEARCH_PIXELS = 8
 _SURE_ENOUGH_MM = 1.2  # Expectations tighter than this need no search.
 _REPLACE_MM = 1.0  # A window further than this from the patient is cut again.
 _STEADYING = np.array([1, 0, 0, 1, 1, 0.3, 0.3, 0.3, 0.5, 1, 1, 1.5, 1.5])  # Added to the expected spread.
+_ZOOM_TOLERANCE = 0.01
 _UNKNOWN_GAP_S = 600.0
+_MID_BREATH = np.array([MID_DEPTH, 0, 0])
 _FLOW_GAP_S = 0.7
 _FLOW_SMOOTHING_S = 0.12
 _MAX_FLOW = 2.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Limits:
-    residual: float = 0.5
-    depth_margin: float = 0.12  # From the atlas's ends, where a deeper breath would stick.
-    yaw_deg: float = 4.0
-    presence: float = 0.45
-    surprise: float = 30.0
+_RESIDUAL_MEMORY = 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +54,17 @@ class _Memory:
     source_deg: float
     depth: float
     flow: float  # Depth a second.
+    residual: float  # Of the last few frames.
+
+
+def _elapsed_s(memory: _Memory, time_ns: int) -> float:
+    # Time runs backwards only where a stream resumes another that had a different clock.
+    return min((time_ns - memory.time_ns) / 1e9, _UNKNOWN_GAP_S) if time_ns > memory.time_ns else _UNKNOWN_GAP_S
 
 
 def _flow(memory: _Memory | None, time_ns: int, depth: float) -> float:
     """Tissue lags behind the breath, so the rate of breathing tells hysteresis even along the ray."""
-    if memory is None or not 0 < (elapsed_s := (time_ns - memory.time_ns) / 1e9) < _FLOW_GAP_S:
+    if memory is None or (elapsed_s := _elapsed_s(memory, time_ns)) > _FLOW_GAP_S:
         return 0.0
     latest = (depth - memory.depth) / elapsed_s
     return min(max(memory.flow + min(elapsed_s / _FLOW_SMOOTHING_S, 1) * (latest - memory.flow), -_MAX_FLOW), _MAX_FLOW)
@@ -75,7 +75,7 @@ class AdaptiveEstimator:
 
     def __init__(self, model: PatientModel, atlas: Atlas) -> None:
         self._model, self._atlas, self._preparation = model, atlas, Preparation(model)
-        self._noise, self._limits = Noise(), Limits()
+        self._noise = Noise()
         first, last = atlas.depth_range
         patches = (atlas.target_patch, atlas.neighbourhood_patch)
         step = (last - first) / (atlas.views.shape[1] - 1)
@@ -104,13 +104,20 @@ class AdaptiveEstimator:
             self._established, self._challenger = self._challenger, None
         return outcome
 
+    def rehearse(self, frame: Frame) -> None:
+        """Run the kernels that only a patient's frames would reach, so that they are compiled beforehand."""
+        view = self._model.imager.view(frame.header.gantry_deg)
+        belief = self._expect(None, 0, view)
+        self._fix(frame, belief, 0.0, 0.0)
+        found = self._fit(frame, view, view.axes_at(self._atlas.anchor_iec_mm), belief)
+        if not isinstance(found, Reason):
+            search_target(self._tables, *found)
+
     def _expect(self, memory: _Memory | None, time_ns: int, view: View) -> Belief:
         if memory is None:
             return pose_filter.advance(pose_filter.initial_belief(self._noise), 0.0, 0.0, self._noise)
-        # Time runs backwards only where a stream resumes another that had a different clock.
-        elapsed_s = (time_ns - memory.time_ns) / 1e9 if time_ns > memory.time_ns else _UNKNOWN_GAP_S
         turned_deg = abs((view.source_deg - memory.source_deg + 180) % 360 - 180)
-        return pose_filter.advance(memory.belief, min(elapsed_s, _UNKNOWN_GAP_S), turned_deg, self._noise)
+        return pose_filter.advance(memory.belief, _elapsed_s(memory, time_ns), turned_deg, self._noise)
 
     def _follow(self, frame: Frame, memory: _Memory | None) -> tuple[_Memory | None, Fix | NoFix]:
         header = frame.header
@@ -127,15 +134,20 @@ class AdaptiveEstimator:
         evidence = (fit.parameters, fit.information, fit.gradient)
         belief, surprise = pose_filter.correct(belief, axes, sight.path_mm, *evidence, flow, self._noise)
         self.debug = (fit, surprise, belief, sight)
-        if reason := self._objection(fit, surprise):
+        usual = (memory.residual, _elapsed_s(memory, header.time_ns)) if memory else None
+        if reason := guard.objection(fit, surprise, self._atlas.depth_range, usual):
             return None, NoFix(reason, fit.residual)
-        return _Memory(belief, header.time_ns, view.source_deg, depth, flow), self._fix(frame, belief, flow, fit.residual)
+        residual = memory.residual + _RESIDUAL_MEMORY * (fit.residual - memory.residual) if memory else fit.residual
+        memory = _Memory(belief, header.time_ns, view.source_deg, depth, flow, residual)
+        return memory, self._fix(frame, belief, flow, fit.residual)
 
     def _look(self, frame: Frame, view: View, axes: Array, setup_mm: Array) -> Sight | Reason:
         """Cut the window out of the frame where this setup puts it."""
         atlas = self._atlas
         move_mm = triple(setup_mm + frame.header.couch_iec_mm if frame.header.couch_iec_mm else setup_mm)
-        source_deg, panel = view.seen_by_moved_patient(atlas.anchor_iec_mm, move_mm, atlas.window)
+        source_deg, wanted = view.seen_by_moved_patient(atlas.anchor_iec_mm, move_mm, atlas.window)
+        # Whole blocks of pixels are far quicker to average. The fit takes up what that leaves over.
+        panel = wanted.snapped_to(self._preparation.panel_of(frame.header), _ZOOM_TOLERANCE)
         window = self._preparation.window(frame, panel, (panel.rows // 2, panel.columns // 2))
         if isinstance(window, Reason):
             return window
@@ -143,7 +155,11 @@ class AdaptiveEstimator:
         placed = np.zeros(PARAMETERS)
         placed[DEPTH], placed[SHIFT : SHIFT + 2] = MID_DEPTH, axes[:2] @ setup_mm
         placed[TILT] = math.degrees(move_mm[1] / view.sad_mm)  # A move along the couch is seen at a slant.
-        pixels_per_mm = view.magnification_at(atlas.anchor_iec_mm) / atlas.window.pixel_mm
+        magnification = view.magnification_at(atlas.anchor_iec_mm)
+        placed[SHIFT] += (panel.offset_mm[0] - wanted.offset_mm[0]) / magnification
+        placed[SHIFT + 1] += (panel.offset_mm[1] - wanted.offset_mm[1]) / magnification
+        placed[ZOOM] = 100 * (panel.pixel_mm / wanted.pixel_mm - 1)
+        pixels_per_mm = magnification / atlas.window.pixel_mm
         return Sight(detail, valid, source_deg, pixels_per_mm, placed, axes[:2] @ self._path_iec_mm)
 
     def _fit(self, frame: Frame, view: View, axes: Array, belief: Belief) -> tuple[Sight, ImageFit] | Reason:
@@ -169,30 +185,24 @@ class AdaptiveEstimator:
             start = fit.parameters.copy()
             if math.hypot(*(start - sight.placed)[SHIFT : SHIFT + 2]) > _REPLACE_MM:
                 continue
-            if not (search_for_target and fit.residual <= self._limits.residual and self._target_missing(fit)):
+            if not (search_for_target and guard.worth_a_search(fit)):
                 break
             search_for_target = False
             start[TARGET:] += search_target(self._tables, sight, fit)
             start[NEIGHBOURHOOD:TARGET] = self._noise.neighbourhood_share * start[TARGET:]
         return sight, fit
 
-    def _target_missing(self, fit: ImageFit) -> bool:
-        return not fit.presence >= min(self._limits.presence, 1 - 3 * fit.presence_sigma)
-
-    def _objection(self, fit: ImageFit, surprise: float) -> Reason | None:
-        limits, (shallowest, deepest) = self._limits, self._atlas.depth_range
-        if not (fit.residual <= limits.residual and abs(fit.parameters[YAW]) <= limits.yaw_deg):
-            return Reason.POOR_FIT
-        if not shallowest + limits.depth_margin <= fit.parameters[DEPTH] <= deepest - limits.depth_margin:
-            return Reason.OUTSIDE_MODEL
-        if self._target_missing(fit):
-            return Reason.TARGET_NOT_FOUND
-        return None if surprise <= limits.surprise else Reason.SUDDEN_MOVE
-
     def _fix(self, frame: Frame, belief: Belief, flow: float, residual: float) -> Fix:
         atlas, state = self._atlas, belief.mean
         departure_mm, sigma_mm = pose_filter.target_estimate(belief, self._path_iec_mm, flow)
-        scores = atlas.scores_at_exhale + atlas.scores_per_breath @ (state[BREATH : BREATH + 3] + (MID_DEPTH, 0, 0))
+        scores = atlas.scores_at_exhale + atlas.scores_per_breath @ (state[BREATH : BREATH + 3] + _MID_BREATH)
         shift_mm = state[SETUP : SETUP + 3] + (frame.header.couch_iec_mm or 0)
-        pose = np.array([shift_mm, state[ROTATION : ROTATION + 3], departure_mm]) @ self._model.placement.iec_from_patient
-        return Fix(np.concatenate([scores, pose.ravel()]), triple(sigma_mm), self._path_iec_mm @ state[BREATH : BREATH + 3], residual)
+        pose = (
+            np.array([shift_mm, state[ROTATION : ROTATION + 3], departure_mm]) @ self._model.placement.iec_from_patient
+        )
+        return Fix(
+            np.concatenate([scores, pose.ravel()]),
+            triple(sigma_mm),
+            self._path_iec_mm @ state[BREATH : BREATH + 3],
+            residual,
+        )

@@ -1,5 +1,7 @@
 """Average a panel's pixels onto a coarser window that may lie anywhere on it, leaving out dead and clipped ones."""
 
+import math
+
 import numpy as np
 
 from streamd.arrays import Array
@@ -7,6 +9,8 @@ from streamd.geometry.imager import Panel
 from streamd.kernels import inlined, kernel
 
 _TAPS = 4
+_ONE_PIXEL = 1 << 24
+_BLOCK_SIDES = (2, 4, 6, 8, 10)  # Larger blocks would overflow the top byte.
 f32 = np.float32
 
 
@@ -42,7 +46,9 @@ def _halve(source: Array, count: int, out: Array) -> None:
 
 
 @kernel
-def _area_means(raw: Array, top: float, left: float, pitch: float, low: f32, high: f32, mean: Array, share: Array) -> None:
+def _area_means(
+    raw: Array, top: float, left: float, pitch: float, low: f32, high: f32, mean: Array, share: Array
+) -> None:
     rows, columns = mean.shape
     # Columns are first averaged in pairs until four taps span a window pixel; that vectorises, and the taps do not.
     block = 1
@@ -84,6 +90,50 @@ def _area_means(raw: Array, top: float, left: float, pitch: float, low: f32, hig
             share[row, column] = area if cover[column, 0] > 0 else f32(-1)
 
 
+@inlined
+def _counted(value: int, high: int) -> np.int32:
+    return np.int32(value + _ONE_PIXEL) if (value != 0) & (value < high) else np.int32(0)
+
+
+@inlined
+def _counted_pair(word: int, high: int) -> np.int32:
+    return np.int32(_counted(np.int32(word & 0xFFFF), high) + _counted(np.int32(word >> 16), high))  # type: ignore[arg-type]
+
+
+@kernel
+def _block_means(raw: Array, top: int, left: int, side: int, high: np.int32, mean: Array, share: Array) -> None:
+    """The usual case, in a third of the time: uint16 counts in whole blocks of an even side.
+
+    Pixels are read in pairs, and one integer carries both their sum and, in its top byte, their number.
+    """
+    half = side // 2
+    first, stop = max(0, -(left // side)), min(mean.shape[1], (raw.shape[1] - left) // side)
+    mean[:], share[:] = 0, -1
+    if stop <= first:
+        return
+    begin, end = left + first * side, left + stop * side
+    pairs, blocks = np.empty((end - begin) // 2, np.int32), np.empty(stop - first, np.int32)
+    words, stride = raw.reshape(-1)[begin : raw.size - begin % 2].view(np.uint32), np.uint64(raw.shape[1] // 2)
+    for row in range(max(0, -(top // side)), min(len(mean), (len(raw) - top) // side)):
+        pairs[:] = 0
+        for line in range(top + row * side, top + (row + 1) * side, 2):
+            start = np.uint64(line) * stride
+            for n in range(len(pairs)):
+                at = start + np.uint64(n)
+                pairs[n] += np.int32(_counted_pair(words[at], high) + _counted_pair(words[at + stride], high))
+        if half == 4:  # Written out, it vectorises.
+            for n in range(len(blocks)):
+                blocks[n] = pairs[4 * n] + pairs[4 * n + 1] + pairs[4 * n + 2] + pairs[4 * n + 3]
+        else:
+            for n in range(len(blocks)):
+                blocks[n] = pairs[half * n : half * (n + 1)].sum()
+        means, shares = mean[row, first:stop], share[row, first:stop]
+        for n in range(len(blocks)):
+            count = f32(np.int32(blocks[n] >> 24))
+            means[n] = f32(np.int32(blocks[n] & (_ONE_PIXEL - 1))) / (count + f32(1e-20))
+            shares[n] = count * f32(1 / side**2)
+
+
 def area_means(pixels: Array, panel: Panel, window: Panel, low: float, high: float) -> tuple[Array, Array]:
     """The mean of the pixels strictly between `low` and `high`, and the share of the area that they make up.
 
@@ -94,5 +144,10 @@ def area_means(pixels: Array, panel: Panel, window: Panel, low: float, high: flo
         pixels = np.ascontiguousarray(pixels).view()
         pixels.flags.writeable = False
     mean, share = np.empty((2, window.rows, window.columns), f32)
-    _area_means(pixels, *window.corner_in(panel), window.pixel_mm / panel.pixel_mm, f32(low), f32(high), mean, share)
+    (top, left), pitch = window.corner_in(panel), window.pixel_mm / panel.pixel_mm
+    is_whole = abs(top - round(top)) + abs(left - round(left)) + abs(pitch - round(pitch)) < 1e-6
+    if is_whole and round(pitch) in _BLOCK_SIDES and pixels.dtype == np.uint16 and low == 0 == panel.columns % 2:
+        _block_means(pixels, round(top), round(left), round(pitch), np.int32(math.ceil(high)), mean, share)
+    else:
+        _area_means(pixels, top, left, pitch, f32(low), f32(high), mean, share)
     return mean, share

@@ -26,13 +26,20 @@ def _open_range(image: Array, valid: Array, centre: int) -> tuple[int, int]:
             darkness[n + 1] += d[n + 3]
             counted[n] += max(known[n], known[n + 1])
         for n in range(columns):
-            before, step, after = d[n] + d[n + 1] + d[n + 2], d[n + 3] + d[n + 4] + d[n + 5], d[n + 6] + d[n + 7] + d[n + 8]
+            before, step, after = (
+                d[n] + d[n + 1] + d[n + 2],
+                d[n + 3] + d[n + 4] + d[n + 5],
+                d[n + 6] + d[n + 7] + d[n + 8],
+            )
             rising[n] += f32(step - f32(2) * max(before, after, f32(0)) > f32(_LEAST_STEP))
             falling[n] += f32(f32(2) * min(before, after, f32(0)) - step > f32(_LEAST_STEP))
     darkness = np.cumsum(darkness)
     start, stop = 0, columns
     for n in range(columns - 1):
-        needed, halfway = max(_LEAST_SHARE * counted[n : n + 3].max(), _LEAST_LINES), (darkness[n] + darkness[n + 3]) / 2
+        needed, halfway = (
+            max(_LEAST_SHARE * counted[n : n + 3].max(), _LEAST_LINES),
+            (darkness[n] + darkness[n + 3]) / 2,
+        )
         if n + 3 < centre - _CLEAR_PIXELS and falling[n] >= needed and darkness[: n + 1].min() > halfway:
             start = n + 3
         if n > centre + _CLEAR_PIXELS and rising[n] >= needed and darkness[n + 3 :].min() > halfway:

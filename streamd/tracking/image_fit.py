@@ -202,7 +202,9 @@ def _local_gain(frame: Array, model: Array, valid: Array) -> Array:
     cross, energy = blur(cell_sums(frame, model, valid), _GAIN_TAPS), blur(cell_sums(model, model, valid), _GAIN_TAPS)
     # Featureless regions take the whole window's gain.
     pull = f32(0.02) * energy.mean() + f32(1e-20)
-    return spread_cells(np.maximum(cross + pull * cross.mean() / (energy.mean() + pull), f32(0)) / (energy + pull), valid)
+    return spread_cells(
+        np.maximum(cross + pull * cross.mean() / (energy.mean() + pull), f32(0)) / (energy + pull), valid
+    )
 
 
 @kernel
@@ -285,7 +287,10 @@ def fit_image(tables: Tables, sight: Sight, start: Array, expected: Array, sprea
         residual = without_stripes(residual, valid)
         residual = without_stripes(residual, _pixel_weights(residual, valid))
         weight = _pixel_weights(residual, valid)
-        information, gradient = _information(terms, gain, weight), _gradient(terms, _product(_product(gain, weight), residual))
+        information, gradient = (
+            _information(terms, gain, weight),
+            _gradient(terms, _product(_product(gain, weight), residual)),
+        )
         if not np.isfinite(information.sum() + gradient.sum()):
             information[:], gradient[:] = 0, 0
         step = np.linalg.solve(information + np.diag(1 / spread**2), gradient + (expected - z) / spread**2)

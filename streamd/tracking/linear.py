@@ -3,11 +3,13 @@
 It follows couch moves that the header declares. It cannot see a setup error, or drift of the target.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streamd.arrays import Array, triple
+from streamd.arrays import Array
 from streamd.kernels import kernel
-from streamd.model.bandpass import MODEL_TAPS, bandpass
+from streamd.model.bandpass import FRAME_TAPS, bandpass
 from streamd.model.linear import LinearModel
 from streamd.model.patient import PatientModel
 from streamd.tracking.comparison import disagreement, frame_detail, remove_stripes, without_stripes
@@ -16,51 +18,82 @@ from streamd.tracking.preparation import Preparation
 from streamd.wire.frames import Frame
 
 _ORIGIN = (0.0, 0.0, 0.0)
-_MAX_RESIDUAL = 0.6
-_DEPTH_LIMITS = (-0.6, 1.6)
+_MAX_RESIDUAL = 0.38
+_DEPTH_LIMITS = (-0.4, 1.45)  # The linear fit saturates, so a far deeper breath reads only a little past 1.
+# The fit cannot see its own errors. On simulated arcs they grow with the residual about like this.
+_SIGMA_MM, _SIGMA_MM_PER_RESIDUAL = 0.3, 16.0
 f32 = np.float32
 
 
 @kernel
 def _fit(images: Array, slabs: Array, rotational: Array, frame: Array, valid: Array) -> tuple[Array, Array]:
-    """Respiratory weights, and the image that they give."""
+    """The respiratory weights, and the respiratory images at this angle."""
     rank, size = images.shape[1], frame.size
     terms = np.empty((rank + 1, *frame.shape), f32)
-    flat, mask = terms.reshape(rank + 1, size), valid.reshape(size)
+    flat, seen, mask = terms.reshape(rank + 1, size), frame.reshape(size), valid.reshape(size)
     a, b, c, d = images[slabs[0]].ravel(), images[slabs[1]].ravel(), images[slabs[2]].ravel(), images[slabs[3]].ravel()
-    blended = terms.reshape(-1)
+    blended, (wa, wb, wc, wd) = terms.reshape(-1), rotational
     for n in range(rank * size):
-        blended[n] = rotational[0] * a[n] + rotational[1] * b[n] + rotational[2] * c[n] + rotational[3] * d[n]
-    seen = frame.reshape(-1)
+        blended[n] = wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n]
+    masked = f32(0)
     for n in range(size):
         flat[rank, n] = seen[n]
-    remove_stripes(terms, valid, False)
+        masked += f32(1) - mask[n]
+    # The images were stored without their column means, which only a mask can bring back.
+    remove_stripes(terms if masked else terms[rank:], valid, False)
     products = np.zeros((rank, rank + 1))
     for i in range(rank):
+        counted = flat[i] * mask if masked else flat[i]
         for j in range(i, rank + 1):
             total = f32(0)
             for n in range(size):
-                total += flat[i, n] * flat[j, n] * mask[n]
+                total += counted[n] * flat[j, n]
             products[i, j] = total
             if j < rank:
-                products[j, i] = total + (1e-12 if i == j else 0)
-    weights = np.linalg.solve(products[:, :rank], products[:, rank]) if np.isfinite(products).all() else np.zeros(rank)
-    fitted = np.zeros(size, f32)
-    for i in range(rank):
-        for n in range(size):
-            fitted[n] += f32(weights[i]) * flat[i, n]
-    return weights, fitted.reshape(frame.shape)
+                products[j, i] = total * (1 + 1e-9) + 1e-30 if i == j else total
+    is_finite = np.isfinite(products).all()
+    return np.linalg.solve(products[:, :rank], products[:, rank]) if is_finite else np.zeros(rank), terms[:rank]
 
 
-def motion_scores(linear: LinearModel, source_deg: float, image: Array, valid: Array) -> tuple[Array, Array] | Reason:
-    """The scores and the fitted image, for line integrals on the model's panel."""
+@kernel
+def _halved(image: Array) -> Array:
+    out = np.empty((image.shape[0] // 2, image.shape[1] // 2), f32)
+    for row in range(len(out)):
+        upper, lower = image[2 * row], image[2 * row + 1]
+        for n in range(out.shape[1]):
+            out[row, n] = f32(0.25) * (upper[2 * n] + upper[2 * n + 1] + lower[2 * n] + lower[2 * n + 1])
+    return out
+
+
+@kernel
+def _residual(basis: Array, respiratory: Array, frame: Array, valid: Array) -> float:
+    """At half the resolution, since the truncated rotational rank leaves little true detail at the full one."""
+    fitted = np.zeros(frame.size, f32)
+    for i in range(len(basis)):
+        image, weight = basis[i].reshape(-1), f32(respiratory[i])
+        for n in range(len(fitted)):
+            fitted[n] += weight * image[n]
+    whole = np.floor(_halved(valid).reshape(-1)).reshape(len(valid) // 2, -1)
+    detail, trusted = frame_detail(_halved(frame), whole, (0, len(whole)))
+    model = without_stripes(bandpass(_halved(fitted.reshape(frame.shape)), FRAME_TAPS), trusted)
+    return disagreement(detail, model, trusted)
+
+
+class LinearFit(NamedTuple):
+    scores: Array
+    basis: Array
+    respiratory: Array
+
+
+def fit_linear(linear: LinearModel, source_deg: float, image: Array, valid: Array) -> LinearFit | Reason:
+    """For line integrals on the model's panel."""
     rotational = linear.rotational_weights(source_deg)
     if rotational is None:
         return Reason.UNTRAINED_ANGLE
-    respiratory, fitted = _fit(linear.images, *rotational, image, valid)
+    respiratory, basis = _fit(linear.images, *rotational, image, valid)
     if not respiratory[0] > 0:
         return Reason.POOR_FIT
-    return linear.regression[rotational[0][0]] @ respiratory / respiratory[0], fitted
+    return LinearFit(linear.regression[rotational[0][0]] @ respiratory / respiratory[0], basis, respiratory)
 
 
 class LinearEstimator:
@@ -82,12 +115,10 @@ class LinearEstimator:
         window = self._preparation.window(frame, panel, self._isocenter_pixel)
         if isinstance(window, Reason):
             return NoFix(window)
-        fit = motion_scores(self._linear, source_deg, window.line_integrals, window.valid)
+        fit = fit_linear(self._linear, source_deg, window.line_integrals, window.valid)
         if isinstance(fit, Reason):
             return NoFix(fit)
-        scores, fitted = fit
-        detail, trusted = frame_detail(window.line_integrals, window.valid, (0, panel.rows))
-        residual = disagreement(detail, without_stripes(bandpass(fitted, MODEL_TAPS), trusted), trusted)
+        scores, residual = fit.scores, _residual(fit.basis, fit.respiratory, window.line_integrals, window.valid)
         if not residual <= _MAX_RESIDUAL:
             return NoFix(Reason.POOR_FIT, residual)
         if not self._first_score_limits[0] <= scores[0] <= self._first_score_limits[1]:
@@ -96,4 +127,4 @@ class LinearEstimator:
         breathing_iec_mm = model.placement.iec_from_patient @ model.target.mm_per_weight @ weights
         if couch_mm:
             weights[len(scores) : len(scores) + 3] = couch_mm @ model.placement.iec_from_patient
-        return Fix(weights, triple([1.0] * 3), breathing_iec_mm, residual)
+        return Fix(weights, (_SIGMA_MM + _SIGMA_MM_PER_RESIDUAL * residual,) * 3, breathing_iec_mm, residual)

@@ -31,7 +31,7 @@ class Noise(NamedTuple):
     """Standard deviations. Walks are per √s."""
 
     depth: float = 1.0
-    side_mode: float = 0.8
+    side_mode: float = 1.0
     setup_mm: float = 4.0
     setup_walk_mm: float = 0.015
     rotation_deg: float = 0.8
@@ -52,7 +52,7 @@ class Noise(NamedTuple):
     target_mm: float = 0.07
     body_mm: float = 0.12
     breath_depth: float = 0.015
-    breath_side_mode: float = 0.6
+    breath_side_mode: float = 0.45
     turn_deg: float = 0.4
     zoom_percent: float = 0.5
     neighbourhood_share: float = 0.65
@@ -83,7 +83,11 @@ def advance(belief: Belief, elapsed_s: float, turned_deg: float, noise: Noise) -
         (TARGET_BIAS, 4, keep_bias, 1.0),
     ):
         keep[start : start + count], added[start : start + count] = kept, sigma**2 * (1 - kept**2)
-    for start, walk in ((SETUP, noise.setup_walk_mm), (ROTATION, noise.rotation_walk_deg), (DRIFT, noise.drift_walk_mm)):
+    for start, walk in (
+        (SETUP, noise.setup_walk_mm),
+        (ROTATION, noise.rotation_walk_deg),
+        (DRIFT, noise.drift_walk_mm),
+    ):
         added[start : start + 3] = walk**2 * elapsed_s
     transition = np.diag(keep)
     coasting_s = noise.drift_rate_memory_s * (1 - keep_rate)
@@ -145,7 +149,14 @@ def expectation(belief: Belief, axes: Array, depth: float, noise: Noise) -> tupl
 
 @kernel
 def correct(
-    belief: Belief, axes: Array, path_mm: Array, fitted: Array, information: Array, gradient: Array, flow: float, noise: Noise
+    belief: Belief,
+    axes: Array,
+    path_mm: Array,
+    fitted: Array,
+    information: Array,
+    gradient: Array,
+    flow: float,
+    noise: Noise,
 ) -> tuple[Belief, float]:
     """Take in one image fit. Also returns how surprising it was, as a squared number of standard deviations."""
     seen = fitted.copy()

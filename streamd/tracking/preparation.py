@@ -27,9 +27,9 @@ def _negative_log(values: Array) -> None:
     bits = flat.view(np.int32)
     exponents = np.empty(len(flat), f32)
     for n in range(len(flat)):
-        exponent = (bits[n] - np.int32(0x3F3504F3)) >> 23  # Leaves a mantissa between √½ and √2.
+        exponent = np.int32(np.int32(bits[n] - 0x3F3504F3) >> 23)  # Leaves a mantissa between √½ and √2.
         exponents[n] = exponent
-        bits[n] -= exponent << 23
+        bits[n] = np.int32(bits[n] - np.int32(exponent << 23))
     for n in range(len(flat)):
         r = (flat[n] - f32(1)) / (flat[n] + f32(1))
         series = f32(2) + r * r * (f32(2 / 3) + r * r * (f32(2 / 5) + r * r * f32(2 / 7)))
@@ -41,17 +41,20 @@ def _finish(image: Array, share: Array, is_counts: bool, centre: tuple[int, int]
     """Returns how many pixels lie on the panel, how many of those are unreadable, and how many are valid."""
     values, shares, mask = image.reshape(-1), share.reshape(-1), valid.reshape(-1)
     floor = f32(1e-30 if is_counts else -np.inf)
-    on_panel, readable = 0, 0
+    on_panel, readable = f32(0), f32(0)
     for n in range(len(values)):
-        good = (shares[n] > f32(0.6)) & (values[n] > floor) & (values[n] < f32(1e30))
-        on_panel += shares[n] >= 0
-        readable += good
-        mask[n] = f32(1) if good else f32(0)
-        values[n] = values[n] if good else f32(1)
+        mask[n] = f32(1) if (shares[n] > f32(0.6)) & (values[n] > floor) & (values[n] < f32(1e30)) else f32(0)
+        on_panel += f32(1) if shares[n] >= 0 else f32(0)
+        readable += mask[n]
+    for n in range(len(values)):
+        values[n] = values[n] if mask[n] > 0 else f32(1)
     if is_counts:
         _negative_log(image)
         mask_blades(image, valid, centre)
-    return on_panel, on_panel - readable, int(mask.sum())
+    usable = f32(0)
+    for n in range(len(mask)):
+        usable += mask[n]
+    return int(on_panel), int(on_panel - readable), int(usable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +71,9 @@ class Preparation:
         imager, (rows, columns) = self._imager, header.shape
         binning = max(1, imager.columns // columns)
         if (rows * binning, columns * binning) != (imager.rows, imager.columns):
-            raise BadFrameError("bad_shape", f"{rows}x{columns} is not {imager.rows}x{imager.columns} binned by a whole number")
+            raise BadFrameError(
+                "bad_shape", f"{rows}x{columns} is not {imager.rows}x{imager.columns} binned by a whole number"
+            )
         if binning > 1 and binning * imager.pixel_mm / imager.magnification > _MAX_FRAME_PIXEL_MM:
             raise BadFrameError("bad_shape", f"binning by {binning} leaves pixels over {_MAX_FRAME_PIXEL_MM} mm")
 
@@ -77,17 +82,19 @@ class Preparation:
             return np.inf
         return min(self._imager.saturation_counts or np.inf, _FULL_SCALE[header.dtype])
 
+    def panel_of(self, header: FrameHeader) -> Panel:
+        imager, (rows, columns) = self._imager, header.shape
+        offset_mm = header.panel_offset_mm or imager.panel_offset_mm
+        return Panel(rows=rows, columns=columns, pixel_mm=imager.pixel_mm * imager.rows / rows, offset_mm=offset_mm)
+
     def window(self, frame: Frame, window: Panel, centre: tuple[int, int]) -> Window | Reason:
         """Blades are looked for outwards from the `centre` pixel."""
-        header, imager = frame.header, self._imager
-        rows, columns = header.shape
-        offset_mm = header.panel_offset_mm or imager.panel_offset_mm
-        panel = Panel(rows=rows, columns=columns, pixel_mm=imager.pixel_mm * imager.rows / rows, offset_mm=offset_mm)
+        header, panel = frame.header, self.panel_of(frame.header)
         is_counts = header.signal == "counts"
         image, share = area_means(frame.pixels, panel, window, 0 if is_counts else -np.inf, self.full_scale(header))
         if is_counts and (calibration := self._calibration):
             # These belong to the panel's pixels, so they move with it.
-            moved = replace(calibration.panel, offset_mm=offset_mm)
+            moved = replace(calibration.panel, offset_mm=panel.offset_mm)
             image -= area_means(calibration.dark, moved, window, -np.inf, np.inf)[0]
             air = area_means(calibration.air_less_dark, moved, window, 0, np.inf)[0]
             image = np.divide(image, air, out=np.zeros_like(image), where=air > 0)

@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from streamd.geometry.imager import Panel
 from streamd.model.patient import PatientModel
+from streamd.tracking.adaptive import AdaptiveEstimator
+from streamd.tracking.binning import area_means
+from streamd.tracking.prediction import Predictor
 from streamd.tracking.tracker import Tracker, TrackerSettings
 from streamd.wire.frames import PIXEL_TYPES, Frame, FrameHeader, decode_frame, encode_frame
 
 
 def warm_up(model: PatientModel, settings: TrackerSettings) -> None:
     tracker, imager = Tracker(model, settings), model.imager
-    tracker.compile_rare_paths()
     rng = np.random.default_rng(0)
     source_deg = model.static.static_source_deg[0] if model.static and model.static.static_source_deg else 0
     for seq, dtype in enumerate(PIXEL_TYPES):
@@ -22,5 +25,12 @@ def warm_up(model: PatientModel, settings: TrackerSettings) -> None:
             shape=(imager.rows, imager.columns),
             dtype=dtype,  # type: ignore[arg-type]
         )
-        tracker.step(decode_frame(encode_frame(Frame(header, rng.uniform(100, 200, header.shape)))))
+        frame = decode_frame(encode_frame(Frame(header, rng.uniform(100, 200, header.shape))))
+        tracker.step(frame)
+    if settings.estimator == "adaptive" and model.atlas:
+        AdaptiveEstimator(model, model.atlas).rehearse(frame)
+    for dtype in PIXEL_TYPES.values():  # Windows that do not lie on whole pixels.
+        area_means(np.ones((8, 8), dtype), Panel(rows=8, columns=8, pixel_mm=1), Panel(rows=2, columns=2, pixel_mm=1.5), 0, 2)
+    area_means(np.ones((8, 8), np.uint16), Panel(rows=8, columns=8, pixel_mm=1), Panel(rows=2, columns=2, pixel_mm=2), 0, 2)
+    Predictor(0.2, np.ones(3)).step(0, np.zeros(3))
     model.field(np.zeros(model.motion.weight_count))

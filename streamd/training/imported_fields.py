@@ -35,7 +35,9 @@ def import_fields(folder: Path, ct: Ct4d, reference: int, lungs: Volume) -> list
     reference_hu = sample(ct.phases[reference].hu, lungs_mm)
     for phase, field in zip(ct.phases, fields, strict=True):
         given, unmoved = (
-            np.abs(warp(phase.hu, Volume(scale * field.values, field.grid), field.grid).values[lungs.values] - reference_hu).mean()
+            np.abs(
+                warp(phase.hu, Volume(scale * field.values, field.grid), field.grid).values[lungs.values] - reference_hu
+            ).mean()
             for scale in (1, 0)
         )
         if given > 1.05 * unmoved and np.abs(field.values[lungs.values]).mean() > _STILL_MM:

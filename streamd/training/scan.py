@@ -36,6 +36,7 @@ class RegisteredScan:
     grid: Grid
     fields: Array  # [phase, z, y, x, 3] on `grid`.
     lungs: Volume  # On `grid`, with the vessels.
+    lung_share: Array  # On `grid`: 1 where tissue was registered as sliding with the lungs.
     target: Structure
     target_extent_mm: Array  # Points that fill the target, even where it was given as one point.
     followed: list[Structure]
@@ -159,6 +160,7 @@ def register_scan(
         grid=grid,
         fields=fields,
         lungs=Volume(lungs > 0.5, grid),
+        lung_share=lung_share,
         target=target,
         target_extent_mm=extent_mm,
         followed=followed,

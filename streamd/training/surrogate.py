@@ -1,6 +1,6 @@
 """Train the paper's bilinear and static-angle models from DRRs of the phases."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -68,24 +68,37 @@ def _usable_rank(singular: Array, rank: int) -> int:
     return max(1, min(rank, int(np.sum(singular > 1e-5 * singular[0]))))
 
 
+@dataclass(frozen=True)
+class Hosvd:
+    """The paper's equation 4, and the regression of its equation 3."""
+
+    tensor: Array  # [rotational weight, respiratory weight, row, column]
+    rotational: Array  # [training angle, rotational weight]
+    regression: Array  # [mode, respiratory weight], on weights divided by the first.
+
+    @classmethod
+    def of(cls, drrs: Array, scores: Array, ranks: tuple[int, int], ridge: float) -> "Hosvd":
+        """`drrs` are at `even_views`. `ranks` is (respiratory, rotational): the paper's f and g."""
+        drrs = _without_column_means(drrs)
+        phases, angles = drrs.shape[:2]
+        singular, respiratory = principal_axes(drrs.reshape(phases, -1))
+        respiratory = respiratory[:, : _usable_rank(singular, ranks[0])]
+        rotational = principal_axes(drrs.swapaxes(0, 1).reshape(angles, -1))[1][:, : ranks[1]]
+        # Scaled so that the nearly constant first weight is about 1.
+        images = np.tensordot((respiratory * respiratory[:, 0].mean()).T.astype(np.float32), drrs, 1)
+        strengths = singular[1 : respiratory.shape[1]]
+        regression = _regression(respiratory[:, 1:] / respiratory[:, :1] * strengths, scores, ridge)
+        regression[:, 1:] *= strengths
+        return cls(np.tensordot(rotational.T.astype(np.float32), images, (1, 1)), rotational, regression)
+
+
 def fit_bilinear(drrs: Array, panel: Panel, scores: Array, ranks: tuple[int, int], ridge: float) -> LinearModel:
-    """HOSVD of DRRs at `even_views`. `ranks` is (respiratory, rotational): the paper's f and g."""
-    drrs = _without_column_means(drrs)
-    phases, angles = drrs.shape[:2]
-    singular, respiratory = principal_axes(drrs.reshape(phases, -1))
-    respiratory = respiratory[:, : _usable_rank(singular, ranks[0])]
-    rotational = principal_axes(drrs.swapaxes(0, 1).reshape(angles, -1))[1][:, : ranks[1]]
-    # Scaled so that the nearly constant first weight is about 1.
-    respiratory_images = np.tensordot((respiratory * respiratory[:, 0].mean()).T.astype(np.float32), drrs, 1)
-    tensor = np.tensordot(rotational.T.astype(np.float32), respiratory_images, (1, 1))
-    control_points = ndimage.spline_filter1d(rotational, axis=0, mode="grid-wrap")
-    strengths = singular[1 : respiratory.shape[1]]
-    regression = _regression(respiratory[:, 1:] / respiratory[:, :1] * strengths, scores, ridge)
-    regression[:, 1:] *= strengths
+    hosvd = Hosvd.of(drrs, scores, ranks, ridge)
+    control_points = ndimage.spline_filter1d(hosvd.rotational, axis=0, mode="grid-wrap")
     return LinearModel(
         panel=panel,
-        images=np.tensordot(control_points.astype(np.float32), tensor, 1),
-        regression=np.repeat(regression[None], angles, axis=0),
+        images=np.tensordot(control_points.astype(np.float32), hosvd.tensor, 1),
+        regression=np.repeat(hosvd.regression[None], len(control_points), axis=0),
     )
 
 
@@ -102,4 +115,6 @@ def fit_static(drrs: Array, panel: Panel, views: list[View], scores: Array, rank
         images.append(np.concatenate([mean[None], components]))
         regressions.append(regression)
     source_deg = [view.source_deg for view in views]
-    return LinearModel(panel=panel, images=np.stack(images), regression=np.stack(regressions), static_source_deg=source_deg)
+    return LinearModel(
+        panel=panel, images=np.stack(images), regression=np.stack(regressions), static_source_deg=source_deg
+    )

@@ -142,7 +142,9 @@ def _seen_grid(mu: Volume, camera: _Camera, imager: Imager) -> Grid:
     return Grid.covering(low_mm, high_mm, _VOXEL_MM)
 
 
-def build_atlas(scan: RegisteredScan, motion: MotionModel, target: Follower, imager: Imager, placement: Placement) -> Atlas:
+def build_atlas(
+    scan: RegisteredScan, motion: MotionModel, target: Follower, imager: Imager, placement: Placement
+) -> Atlas:
     at_exhale, per_breath = _breath_scores(motion)
 
     def weights_at(depth: float) -> Array:
@@ -150,7 +152,7 @@ def build_atlas(scan: RegisteredScan, motion: MotionModel, target: Follower, ima
 
     anchor_iec_mm = triple(placement.to_iec(target.position_mm(weights_at(MID_DEPTH))))
     rows, columns = _WINDOW_PIXELS
-    window = Panel(rows=rows, columns=columns, pixel_mm=PIXEL_AT_ISOCENTER_MM * imager.magnification)
+    window = Panel(rows=rows, columns=columns, pixel_mm=imager.panel_near(PIXEL_AT_ISOCENTER_MM).pixel_mm)
     level = replace(window, offset_mm=(0.0, anchor_iec_mm[1] * imager.magnification))
     in_scan = rows_in_scan(level, scan.reference_hu.grid, imager, placement)
     camera = _Camera(placement, even_views(imager, _ANGLES), anchor_iec_mm, window)
@@ -174,7 +176,10 @@ def build_atlas(scan: RegisteredScan, motion: MotionModel, target: Follower, ima
         origins_mm = motion.grid.points_mm() + back.values
         for mode in np.flatnonzero(per_breath[:, 1:].any(axis=1)):
             push = sample(Volume(motion.modes[mode], motion.grid), origins_mm) * np.float32(per_breath[mode, mode])
-            more, less = (warp(appearance.at(depths[knot], mode, sign), Volume(back.values - sign * push, back.grid), seen).values for sign in (1, -1))
+            more, less = (
+                warp(appearance.at(depths[knot], mode, sign), Volume(back.values - sign * push, back.grid), seen).values
+                for sign in (1, -1)
+            )
             side_modes[:, knot, mode - 1] = _counts(_control_points(camera.film(Volume((more - less) / 2, seen))))
 
     parallel_map(render, range(len(depths)), "Rendering breaths")

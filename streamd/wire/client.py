@@ -26,7 +26,9 @@ class _Connection:
             self._socket.connect(endpoint)
         except zmq.ZMQError as error:
             self._context.destroy(0)
-            raise InputError(f"Cannot connect to {endpoint} ({error.strerror}); write it as tcp://HOST:PORT.") from error
+            raise InputError(
+                f"Cannot connect to {endpoint} ({error.strerror}); write it as tcp://HOST:PORT."
+            ) from error
 
     def close(self) -> None:
         self._context.destroy()

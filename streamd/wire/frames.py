@@ -62,7 +62,7 @@ _MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
 def encode_frame(frame: Frame) -> list[Buffer]:
     pixels = np.ascontiguousarray(frame.pixels, PIXEL_TYPES[frame.header.dtype])
-    return [msgspec.msgpack.encode(frame.header), pixels.reshape(-1).data]
+    return [msgspec.msgpack.encode(frame.header), pixels.data.cast("B")]
 
 
 def decode_frame(parts: Sequence[Buffer]) -> Frame:
@@ -78,7 +78,9 @@ def decode_frame(parts: Sequence[Buffer]) -> Frame:
     (rows, columns), pixel_type = header.shape, PIXEL_TYPES[header.dtype]
     needed = rows * columns * pixel_type.itemsize
     if len(parts[1]) != needed:
-        raise BadFrameError("bad_pixels", f"{len(parts[1])} pixel bytes; {rows}x{columns} {header.dtype} needs {needed}")
+        raise BadFrameError(
+            "bad_pixels", f"{len(parts[1])} pixel bytes; {rows}x{columns} {header.dtype} needs {needed}"
+        )
     pixels = np.frombuffer(parts[1], pixel_type).reshape(rows, columns)
     if not pixels.flags.aligned:
         pixels = pixels.copy()

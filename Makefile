@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench install
+
+install: .venv/.installed .venv/.kernels
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# numba's cache misses a change to a callee in another file, so it is cleared when any kernel's file changes.
+.venv/.kernels: $(shell grep -rlE '^@(kernel|inlined)|numba' --include='*.py' streamd simulators) | .venv/.installed
+	find streamd simulators -name '*.nb[ic]' -delete
+	touch $@
+
+demo: install
+	$(BIN)/streamd-sim demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[peers]'
+	$(BIN)/streamd-sim bench

@@ -1,0 +1,1 @@
+"""Benchmarks. Each row stands beside a peer or a stated baseline, timed in the same run."""
