@@ -49,7 +49,7 @@ class Breathing:
 
     @classmethod
     def from_trace(cls, duration_s: float, trace_s: Array, inhaled: Array) -> "Breathing":
-        """Follow a recorded trace, scaled so that its usual range is the 4D CT's. A short one is played back and forth."""
+        """Follow a trace, scaled so that its usual range is the 4D CT's. A short one is played back and forth."""
         span_s = trace_s[-1] - trace_s[0]
         along_s = span_s - np.abs(cls._times_s(duration_s) % (2 * span_s) - span_s)
         low, high = np.percentile(inhaled, [5, 95])

@@ -71,8 +71,9 @@ def cohort(cts: Sequence[Path] = (), traces: Sequence[Path] = (), seed: int = 0)
             rate_hz=rate_hz,
             shift_mm=rng.uniform(2, 5),
             drift_mm=rng.uniform(2, 5),
-            trace=str(traces[rng.integers(len(traces))]) if traced and traces else None,
+            trace=str(traces[int(rng.integers(len(traces)))]) if traced and traces else None,
         )
-        name = f"{'built-in' if ct is None or anatomy is None else f'CT {anatomy % len(cts) + 1}'}, {site}, {diameter_mm} mm, {imager}"
+        anatomy_name = "built-in" if ct is None else f"CT {cts.index(Path(ct)) + 1}"
+        name = f"{anatomy_name}, {site}, {diameter_mm} mm, {imager}"
         cases.append(Case(name, number >= len(_DEVELOPMENT), patient, arc, _IMAGERS[imager]))
     return cases

@@ -74,9 +74,8 @@ def demo(arguments: argparse.Namespace) -> int:
 def phantom(arguments: argparse.Namespace) -> None:
     folder = arguments.out
     export_patient(SimulatedPatient(PatientSpec(**given_fields(PatientSpec, arguments))), folder)
-    say(
-        f"Wrote {folder}. Train with --plan {folder / PLAN_FILE} --structures {folder / STRUCTURES_FILE} --target {TARGET_ROI}"
-    )
+    options = f"--plan {folder / PLAN_FILE} --structures {folder / STRUCTURES_FILE} --target {TARGET_ROI}"
+    say(f"Wrote {folder}. Train with {options}")
 
 
 def arc(arguments: argparse.Namespace) -> int:

@@ -99,7 +99,7 @@ class Detector:
             per_photon = self._imager.air_counts / (_PHOTONS_PER_MM2 * self.panel.pixel_mm**2)
             sigma = np.sqrt(counts * np.float32(per_photon) + np.float32(_READOUT_COUNTS**2))
             counts += sigma * rng.standard_normal(counts.shape, np.float32)
-        pixels = np.clip(counts + 0.5, 0, 65535).astype(np.uint16)
+        pixels: Array = np.clip(counts + 0.5, 0, 65535).astype(np.uint16)
         if Effect.DEAD_PIXELS in effects:
             pixels[self._dead], pixels[self._hot] = 0, 65535
         return pixels

@@ -24,7 +24,8 @@ _CONTOUR_POINTS = 48
 
 def item(**attributes: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 
@@ -126,7 +127,9 @@ class Study:
     ) -> None:
         """One beam. `first` adds to its first control point."""
         points = [item(ControlPointIndex=index, GantryAngle=angle) for index, angle in enumerate(gantry_deg)]
-        points[0].update({"IsocenterPosition": _decimals(placement.isocenter_mm), "PatientSupportAngle": 0} | first)
+        points[0].update(
+            item(**{"IsocenterPosition": _decimals(placement.isocenter_mm), "PatientSupportAngle": 0} | first)
+        )
         beam = item(
             BeamNumber=1, TreatmentDeliveryType="TREATMENT", ReferencedPatientSetupNumber=1, ControlPointSequence=points
         )

@@ -44,7 +44,7 @@ def _vessels(grid: Grid, rng: np.random.Generator) -> Array:
     index = grid.index_xyz(np.concatenate(points))[:, ::-1]
     edges = [(-0.5, size - 0.5) for size in grid.shape]
     blood, _ = np.histogramdd(index, grid.shape, edges, weights=np.concatenate(volumes) / VOXEL_MM**3)
-    return np.minimum(blood, 1).astype(np.float32)
+    return np.asarray(np.minimum(blood, 1), np.float32)
 
 
 def built_in_thorax(seed: int) -> Volume:

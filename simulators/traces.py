@@ -57,11 +57,7 @@ def _table(lines: list[str], needed: int | None = None) -> tuple[list[str], Arra
         cells = _cells(line, separator)[:needed]
         while cells and not cells[-1]:
             cells.pop()
-        if (
-            len(cells) > 1
-            and all(_NUMBER.fullmatch(cell) for cell in cells)
-            and len(cells) == len((rows or [cells])[0])
-        ):
+        if len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)) and (not rows or len(cells) == len(rows[0])):
             rows.append([float(cell.replace(",", ".")) for cell in cells])
         elif cells and rows:
             raise InputError(f"the line {line.strip()[:60]!r} is not a row of {len(rows[0])} numbers")

@@ -1,7 +1,6 @@
 """How numba kernels are compiled: serial, cached and free of the GIL.
 
-numba's cache does not notice a change to a callee in another file, so kernels call only within their own file. The
-one exception is `geometry.sampling.trilinear`.
+numba's cache does not notice a change to a callee in another file. `make install` clears it after such a change.
 """
 
 from collections.abc import Callable

@@ -1,18 +1,23 @@
 """One frame, from pixels to a position, beside the paper's formulation in float32 NumPy and BLAS."""
 
+import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from simulators.arc import ArcSpec
-from simulators.bench.rows import Row, median_ms
+from simulators.bench.rows import Row, timed
 from simulators.bench.subject import IMAGER, PATIENT, RATE_HZ, patient, registered, room_arc
 from simulators.demo import built_in_arc
 from streamd.arrays import Array
 from streamd.formats.imager_file import ImagerProfile
 from streamd.geometry.imager import Panel
+from streamd.model.linear import LinearModel
 from streamd.model.patient import PatientModel
+from streamd.tracking.linear import LinearEstimator
+from streamd.tracking.outcome import Reason
 from streamd.tracking.tracker import Tracker, TrackerSettings
 from streamd.training.surrogate import Hosvd, even_views, project_phases
 from streamd.training.train import TrainingOptions, train
@@ -43,33 +48,50 @@ def _paper_formulation(model: PatientModel, panel: Panel) -> Callable[[Frame], A
     return locate
 
 
-def _stepper(model: PatientModel, estimator: str, frames: list[Frame]) -> Callable[[int], object]:
-    Tracker(model, TrackerSettings(estimator=estimator)).step(frames[0])
-    tracker = Tracker(model, TrackerSettings(estimator=estimator))
-    return lambda index: tracker.step(frames[index])
+def _position_only(model: PatientModel, linear: LinearModel) -> Callable[[Frame], Array]:
+    estimator = LinearEstimator(model, linear)
+
+    def locate(frame: Frame) -> Array:
+        found = estimator.fit(frame)
+        assert not isinstance(found, Reason)
+        return model.target.position_mm(model.motion.weights_of(found[0].scores))
+
+    return locate
 
 
-def _received(frames: Iterator[Frame]) -> list[Frame]:
-    return [Frame(frame.header, frame.pixels.copy()) for frame in frames]
+def _whole_step(model: PatientModel, estimator: str) -> Callable[[Frame], object]:
+    return Tracker(model, TrackerSettings(estimator=estimator)).step
+
+
+def _median_ms(work: Callable[[Frame], object], frames: list[Frame], pause_s: float = 0.0) -> float:
+    """Each frame is copied just beforehand, as a socket would."""
+    times_s = []
+    for each in frames:
+        time.sleep(pause_s)
+        received = Frame(each.header, each.pixels.copy())
+        times_s.append(timed(partial(work, received))[0])
+    return 1000 * float(np.median(times_s))
 
 
 def frame() -> Iterator[Row]:
     model = train(registered(), ImagerProfile(IMAGER), patient().placement, TrainingOptions())
     assert model.bilinear
-    ideal = _received(built_in_arc(PATIENT, ArcSpec(duration_s=10, rate_hz=RATE_HZ, effects=frozenset())).frames())
-    tracker = Tracker(model, TrackerSettings(estimator="bilinear"))
-    ours_mm = np.array([tracker.step(each).target_mm for each in ideal])
-    paced_ms = median_ms(_stepper(model, "bilinear", ideal), len(ideal), 1 / RATE_HZ)
+    arc = built_in_arc(PATIENT, ArcSpec(duration_s=10, rate_hz=RATE_HZ, effects=frozenset()))
+    ideal, room, ours = list(arc.frames()), list(room_arc().frames()), _position_only(model, model.bilinear)
+    truth_mm, ours_mm = model.placement.to_patient(arc.truth_iec_mm), np.array([ours(each) for each in ideal])
     for size, panel in (("full size", IMAGER.panel), ("the model's size", model.bilinear.panel)):
-        paper = _paper_formulation(model, panel)
-        apart_mm = np.linalg.norm(ours_mm - [paper(each) for each in ideal], axis=1)
-        note = f"Answers differ by {apart_mm.mean():.3f} mm, at most {apart_mm.max():.3f}."
-        ours_ms = median_ms(_stepper(model, "bilinear", ideal), len(ideal))
-        paper_ms = median_ms(lambda index: paper(ideal[index]), len(ideal))  # noqa: B023 (it is called at once)
-        yield Row("bilinear, one frame, back to back", "ms", ours_ms, f"the paper at {size}", paper_ms, note)
-        paper_ms = median_ms(lambda index: paper(ideal[index]), 45, 1 / RATE_HZ)  # noqa: B023
-        yield Row("bilinear, one frame, at 15 Hz", "ms", paced_ms, f"the paper at {size}", paper_ms)
-        if panel is not model.bilinear.panel:
-            room = _received(room_arc().frames())
-            adaptive_ms = median_ms(_stepper(model, "adaptive", room), len(room))
-            yield Row("adaptive, one frame, back to back", "ms", adaptive_ms, f"the paper at {size}", paper_ms)
+        paper, name = _paper_formulation(model, panel), f"the paper at {size}"
+        paper_mm = np.array([paper(each) for each in ideal])
+        apart, ours_off, paper_off = np.linalg.norm(
+            [ours_mm - paper_mm, ours_mm - truth_mm, paper_mm - truth_mm], axis=2
+        )
+        note = (
+            f"Answers differ by {apart.mean():.3f} mm, at most {apart.max():.3f}; "
+            f"errors are {ours_off.mean():.2f} and {paper_off.mean():.2f} mm."
+        )
+        paper_ms, paced = _median_ms(paper, ideal), (ideal[:60], 1 / RATE_HZ)
+        yield Row("bilinear, pixels to position, back to back", "ms", _median_ms(ours, ideal), name, paper_ms, note)
+        yield Row("  at 15 Hz", "ms", _median_ms(ours, *paced), name, _median_ms(paper, *paced))
+        for estimator, frames in (("bilinear", ideal), ("adaptive", room)):
+            step_ms = _median_ms(_whole_step(model, estimator), frames)
+            yield Row(f"{estimator} with guard and prediction, back to back", "ms", step_ms, name, paper_ms)

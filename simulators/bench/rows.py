@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
-import numpy as np
-
 Result = TypeVar("Result")
 
 
@@ -36,14 +34,3 @@ def timed(work: Callable[[], Result]) -> tuple[float, Result]:
     start_s = time.perf_counter()
     result = work()
     return time.perf_counter() - start_s, result
-
-
-def median_ms(work: Callable[[int], object], count: int, pause_s: float = 0.0) -> float:
-    times_s = []
-    for index in range(count):
-        if pause_s:
-            time.sleep(pause_s)
-        start_s = time.perf_counter()
-        work(index)
-        times_s.append(time.perf_counter() - start_s)
-    return 1000 * float(np.median(times_s))

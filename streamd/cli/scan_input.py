@@ -65,7 +65,7 @@ def read_scan(
         "assumed, since nothing states it (see --patient-position)": "HFS",
     }
     source, position = next((source, position) for source, position in sources.items() if position)
-    placement = Placement(arguments.isocenter or (plan.isocenters_mm[0] if plan else None), position)
+    placement = Placement(plan.isocenters_mm[0] if plan and not arguments.isocenter else arguments.isocenter, position)
     say(f"Patient position: {position}, {source}")
     target, *followed = structures or [point_structure("isocentre", placement.isocenter_mm)]
     scan = register_scan(

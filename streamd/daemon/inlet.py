@@ -39,7 +39,7 @@ class Inlet:
         return parts
 
     def newest(self) -> Arrival | None:
-        """Wait briefly for a frame, then pass over all but the last. ZeroMQ's own CONFLATE corrupts multipart messages."""
+        """Wait briefly, then pass over all but the last frame. ZeroMQ's own CONFLATE corrupts multipart messages."""
         try:
             parts = self._receive()
         except zmq.Again:

@@ -32,7 +32,7 @@ class Outlet:
         with self._lock:
             for part in leading:
                 self._socket.send(part, _SEND_MORE)
-            self._socket.send(last, copy=not isinstance(result, Field))
+            self._socket.send(last, 0, copy=not isinstance(result, Field))
 
     def wanted(self, topic: bytes) -> bool:
         with self._lock:

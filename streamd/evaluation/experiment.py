@@ -56,7 +56,7 @@ class Experiment:
         return {
             "mean_mm": _number(known.mean()),
             "sd_mm": _number(known.std(ddof=1)),
-            "median_mm": _number(np.ma.median(known)),
+            "median_mm": _number(np.nanmedian(errors_mm)),
             "mean_without_reference_mm": _number(known[np.array(self.phases) != self.reference_phase].mean()),
             "by_angle_mm": [_number(each) for each in known.mean(axis=0)],
             "by_phase_mm": [_number(each) for each in known.mean(axis=1)],

@@ -11,7 +11,7 @@ def as_text(experiment: Experiment) -> str:
     rows = {
         "mean": [each.mean() for each in known.values()],
         "SD": [each.std(ddof=1) for each in known.values()],
-        "median": [np.ma.median(each) for each in known.values()],
+        "median": [np.median(each.compressed()) for each in known.values()],
     }
     for index, gantry_deg in enumerate(TEST_GANTRY_DEG):
         rows[f"gantry {gantry_deg:g}°"] = [each[:, index].mean() for each in known.values()]
@@ -21,7 +21,7 @@ def as_text(experiment: Experiment) -> str:
     lines += [
         f"{title:<26}" + "".join(f"{np.ma.filled(mm, np.nan):10.2f}" for mm in row) for title, row in rows.items()
     ]
-    lines.append(f"{'frames refused':<26}" + "".join(f"{np.ma.count_masked(each):10d}" for each in known.values()))
+    lines.append(f"{'frames refused':<26}" + "".join(f"{each.size - each.count():10d}" for each in known.values()))
     statistic, p_value = experiment.levene()
     return "\n".join([*lines, f"Levene test, static against bilinear: W = {statistic:.3g}, p = {p_value:.3g}"])
 

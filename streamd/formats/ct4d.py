@@ -97,6 +97,11 @@ def _slice_label(each: Slice) -> PhaseLabel | None:
     return parse_label(each.comments) if each.nominal_percent is None else PhaseLabel(each.nominal_percent)
 
 
+def _is_composite(each: Slice) -> bool:
+    comments = "" if parse_label(each.description) else each.comments  # They may quote a mean breathing rate.
+    return is_composite(f"{each.description} {comments} {each.image_type}")
+
+
 def _split_series(series: list[Slice]) -> dict[PhaseLabel, list[Slice]]:
     """The phases in one series: none, one or all of them."""
     by_height = defaultdict(list)
@@ -138,7 +143,7 @@ def _from_dicom(slices: list[Slice], allow_missing_phases: bool) -> Ct4d:
     groups: dict[PhaseLabel, list[Slice]] = {}
     ignored = []
     for series in by_series.values():
-        kept = [each for each in series if not is_composite(f"{each.description} {each.comments} {each.image_type}")]
+        kept = [each for each in series if not _is_composite(each)]
         found = _split_series(kept) if kept else {}
         # Descriptions are not repeated, since they can hold a patient's number.
         if not found:

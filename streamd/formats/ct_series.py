@@ -127,7 +127,7 @@ def _read_hu(path: Path) -> Array:
         if "TransferSyntaxUID" not in dataset.file_meta:
             dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
         slope, intercept = float(dataset.get("RescaleSlope") or 1), float(dataset.get("RescaleIntercept") or 0)
-        return dataset.pixel_array * np.float32(slope) + np.float32(intercept)
+        return np.asarray(dataset.pixel_array * np.float32(slope) + np.float32(intercept))
 
 
 def read_stack(ordered: list[Slice]) -> Volume:

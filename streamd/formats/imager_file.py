@@ -25,7 +25,7 @@ class ImagerProfile:
 def _read_image(path: Path, imager: Imager) -> Array:
     try:
         image = np.load(path) if path.suffix.lower() == ".npy" else sitk.GetArrayFromImage(sitk.ReadImage(str(path)))
-        counts = np.squeeze(image).astype(np.float32)
+        counts: Array = np.squeeze(image).astype(np.float32)
     except (OSError, ValueError, RuntimeError, EOFError) as error:
         raise InputError(f"cannot read the image {path} as .npy, TIFF or .mha") from error
     if counts.shape != (imager.rows, imager.columns) or not np.isfinite(counts).all():

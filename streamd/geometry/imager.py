@@ -37,7 +37,9 @@ class Panel:
         pixel_mm = max(1, round(self.pixel_mm / other.pixel_mm)) * other.pixel_mm
         if abs(pixel_mm / self.pixel_mm - 1) > zoom_tolerance:
             return self
-        top, left = Panel(rows=self.rows, columns=self.columns, pixel_mm=pixel_mm, offset_mm=self.offset_mm).corner_in(other)
+        top, left = Panel(rows=self.rows, columns=self.columns, pixel_mm=pixel_mm, offset_mm=self.offset_mm).corner_in(
+            other
+        )
         u_mm = self.offset_mm[0] + (round(left) - left) * other.pixel_mm
         v_mm = self.offset_mm[1] - (round(top) - top) * other.pixel_mm
         return Panel(rows=self.rows, columns=self.columns, pixel_mm=pixel_mm, offset_mm=(u_mm, v_mm))

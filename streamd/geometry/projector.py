@@ -76,7 +76,7 @@ class Projector:
     def __init__(self, volume: Volume, placement: Placement) -> None:
         self._grid, self._placement = volume.grid, placement
         self._lines = np.require(volume.values.transpose(1, 2, 0), np.float32, ["C", "W"])
-        self._occupied = self._lines.any(axis=2)
+        self._occupied = np.asarray(self._lines.any(axis=2))
 
     def _index_yxz(self, iec_mm: Array) -> Array:
         return np.ascontiguousarray(self._grid.index_xyz(self._placement.to_patient(iec_mm))[..., [1, 0, 2]])
@@ -92,4 +92,4 @@ class Projector:
         out = np.zeros((panel.columns, panel.rows), np.float32)
         _project(self._lines, self._occupied, source, ends, end_z, slab_t, out)
         ray_mm = np.sqrt((view.sdd_mm**2 + u_mm**2).astype(np.float32) + (v_mm**2).astype(np.float32)[:, None])
-        return np.multiply(out.T, ray_mm, out=ray_mm)
+        return np.asarray(np.multiply(out.T, ray_mm, out=ray_mm))

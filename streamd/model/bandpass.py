@@ -18,7 +18,7 @@ def gaussian_taps(sigma_pixels: float) -> Array:
     return np.asarray(taps / (2 * taps.sum() - taps[0]), np.float32)
 
 
-_COARSE = gaussian_taps(2.5)
+_COARSE = gaussian_taps(1.6)
 # The model is already blurred by the CT's voxels and by resampling, so frames are smoothed more to match.
 FRAME_TAPS = gaussian_taps(0.85)
 MODEL_TAPS = gaussian_taps(0.6)

@@ -38,6 +38,7 @@ _SEARCH_PIXELS = 8
 _SURE_ENOUGH_MM = 1.2  # Expectations tighter than this need no search.
 _REPLACE_MM = 1.0  # A window further than this from the patient is cut again.
 _STEADYING = np.array([1, 0, 0, 1, 1, 0.3, 0.3, 0.3, 0.5, 1, 1, 1.5, 1.5])  # Added to the expected spread.
+_SCATTER_SHARE = 0.65  # Behind the densest anatomy, most of a reading is scatter. The local gain takes up the error.
 _ZOOM_TOLERANCE = 0.01
 _UNKNOWN_GAP_S = 600.0
 _MID_BREATH = np.array([MID_DEPTH, 0, 0])
@@ -74,7 +75,7 @@ class AdaptiveEstimator:
     sigma_limit_mm = 1.5
 
     def __init__(self, model: PatientModel, atlas: Atlas) -> None:
-        self._model, self._atlas, self._preparation = model, atlas, Preparation(model)
+        self._model, self._atlas, self._preparation = model, atlas, Preparation(model, _SCATTER_SHARE)
         self._noise = Noise()
         first, last = atlas.depth_range
         patches = (atlas.target_patch, atlas.neighbourhood_patch)
@@ -133,7 +134,6 @@ class AdaptiveEstimator:
         belief.mean[BREATH + 1 : BREATH + 3] = flow * self._atlas.side_modes_per_flow
         evidence = (fit.parameters, fit.information, fit.gradient)
         belief, surprise = pose_filter.correct(belief, axes, sight.path_mm, *evidence, flow, self._noise)
-        self.debug = (fit, surprise, belief, sight)
         usual = (memory.residual, _elapsed_s(memory, header.time_ns)) if memory else None
         if reason := guard.objection(fit, surprise, self._atlas.depth_range, usual):
             return None, NoFix(reason, fit.residual)

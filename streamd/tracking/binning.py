@@ -91,13 +91,13 @@ def _area_means(
 
 
 @inlined
-def _counted(value: int, high: int) -> np.int32:
+def _counted(value: np.int32, high: np.int32) -> np.int32:
     return np.int32(value + _ONE_PIXEL) if (value != 0) & (value < high) else np.int32(0)
 
 
 @inlined
-def _counted_pair(word: int, high: int) -> np.int32:
-    return np.int32(_counted(np.int32(word & 0xFFFF), high) + _counted(np.int32(word >> 16), high))  # type: ignore[arg-type]
+def _counted_pair(word: np.uint32, high: np.int32) -> np.int32:
+    return np.int32(_counted(np.int32(word & 0xFFFF), high) + _counted(np.int32(word >> 16), high))
 
 
 @kernel

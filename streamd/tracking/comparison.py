@@ -104,7 +104,7 @@ def frame_detail(line_integrals: Array, valid: Array, usable_rows: tuple[int, in
             last = filled[row, valid[row].argmax()]
             for column in range(columns):
                 filled[row, column] = last = filled[row, column] if valid[row, column] else last
-    nearest = known.argmax()
+    nearest = int(known.argmax())
     for row in range(rows):
         nearest = row if known[row] else nearest
         for column in range(0 if known[row] else columns):
@@ -132,4 +132,4 @@ def disagreement(frame: Array, model: Array, valid: Array) -> float:
         if contrast > 0:
             agreed += cross[cell] / np.sqrt(contrast)
             total += np.sqrt(contrast)
-    return 1 - agreed / total if total > 0 else 1.0
+    return 1 - agreed / total if 0 < total < np.inf and np.isfinite(agreed) else 1.0

@@ -67,7 +67,6 @@ class ImageFit(NamedTuple):
     target_pixel: Array  # (row, column)
     unexplained: Array
     gain: Array
-    steps: int
 
 
 @inlined
@@ -265,7 +264,7 @@ def _presence(shadow: Array, gain: Array, residual: Array, weight: Array) -> tup
     for n in range(len(a)):
         excess += w[n] * g[n] * a[n] * r[n]
         energy += w[n] * (g[n] * a[n]) ** 2
-    return 1 + excess / energy, 1 / np.sqrt(energy)
+    return float(1 + excess / energy), 1 / np.sqrt(energy)
 
 
 @kernel
@@ -303,7 +302,7 @@ def fit_image(tables: Tables, sight: Sight, start: Array, expected: Array, sprea
     presence, presence_sigma = _presence(shadow, gain, residual, weight)
     _add(residual, _product(gain, shadow), 1.0)
     misfit = disagreement(frame, plain, valid)
-    return ImageFit(z, information, gradient, misfit, presence, presence_sigma, pixel, residual, gain, _)
+    return ImageFit(z, information, gradient, misfit, presence, presence_sigma, pixel, residual, gain)
 
 
 @kernel
@@ -353,5 +352,5 @@ def search_target(tables: Tables, sight: Sight, fit: ImageFit) -> Array:
             for n in range(len(a)):
                 explained += g[n] * a[n] * (f32(2) * r[n] - g[n] * a[n])
             if explained > best:
-                best, found = explained, np.array([right, -down]) / sight.pixels_per_mm
+                best, found = float(explained), np.array([right, -down]) / sight.pixels_per_mm
     return found

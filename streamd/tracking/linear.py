@@ -14,14 +14,14 @@ from streamd.model.linear import LinearModel
 from streamd.model.patient import PatientModel
 from streamd.tracking.comparison import disagreement, frame_detail, remove_stripes, without_stripes
 from streamd.tracking.outcome import Fix, NoFix, Reason
-from streamd.tracking.preparation import Preparation
+from streamd.tracking.preparation import Preparation, Window
 from streamd.wire.frames import Frame
 
 _ORIGIN = (0.0, 0.0, 0.0)
-_MAX_RESIDUAL = 0.38
+_MAX_RESIDUAL = 0.42
 _DEPTH_LIMITS = (-0.4, 1.45)  # The linear fit saturates, so a far deeper breath reads only a little past 1.
 # The fit cannot see its own errors. On simulated arcs they grow with the residual about like this.
-_SIGMA_MM, _SIGMA_MM_PER_RESIDUAL = 0.3, 16.0
+_SIGMA_MM, _SIGMA_MM_PER_RESIDUAL = 0.3, 12.0
 f32 = np.float32
 
 
@@ -106,18 +106,23 @@ class LinearEstimator:
         first_scores = model.motion.phase_scores[:, 0]
         self._first_score_limits = first_scores.min() + np.ptp(first_scores) * np.array(_DEPTH_LIMITS)
 
-    def locate(self, frame: Frame) -> Fix | NoFix:
-        model, couch_mm = self._model, frame.header.couch_iec_mm
-        view = model.imager.view(frame.header.gantry_deg)
+    def fit(self, frame: Frame) -> tuple[LinearFit, Window] | Reason:
+        """The paper's estimate, with no check on it."""
+        view = self._model.imager.view(frame.header.gantry_deg)
         source_deg, panel = view.source_deg, self._linear.panel
-        if couch_mm:
+        if couch_mm := frame.header.couch_iec_mm:
             source_deg, panel = view.seen_by_moved_patient(_ORIGIN, couch_mm, panel)
         window = self._preparation.window(frame, panel, self._isocenter_pixel)
         if isinstance(window, Reason):
-            return NoFix(window)
+            return window
         fit = fit_linear(self._linear, source_deg, window.line_integrals, window.valid)
-        if isinstance(fit, Reason):
-            return NoFix(fit)
+        return fit if isinstance(fit, Reason) else (fit, window)
+
+    def locate(self, frame: Frame) -> Fix | NoFix:
+        found = self.fit(frame)
+        if isinstance(found, Reason):
+            return NoFix(found)
+        (fit, window), model, couch_mm = found, self._model, frame.header.couch_iec_mm
         scores, residual = fit.scores, _residual(fit.basis, fit.respiratory, window.line_integrals, window.valid)
         if not residual <= _MAX_RESIDUAL:
             return NoFix(Reason.POOR_FIT, residual)

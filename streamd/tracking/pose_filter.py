@@ -26,10 +26,14 @@ WANDER = 21  # mm: brief departures from that path.
 TARGET_BIAS, BODY_BIAS = 24, 26
 STATES = 28
 
+# The noises allow for worse than is usual, so that the filter keeps up. This brings 2σ back to about 96% of errors.
+_REPORTED_SIGMA = 0.87
+
 
 class Noise(NamedTuple):
-    """Standard deviations. Walks are per √s."""
+    """Standard deviations; walks are per √s. The fit's errors were chosen on the cohort's development half."""
 
+    # The patient.
     depth: float = 1.0
     side_mode: float = 1.0
     setup_mm: float = 4.0
@@ -40,23 +44,29 @@ class Noise(NamedTuple):
     drift_walk_mm: float = 0.06
     drift_rate_mm_s: float = 0.05
     drift_rate_memory_s: float = 150.0
-    per_depth_mm: float = 0.3
+    per_depth_mm: float = 0.4
     per_flow_mm_s: float = 0.15
     wander_mm: float = 0.15
     wander_memory_s: float = 0.5
+    neighbourhood_share: float = 0.6  # Of the target's drift.
+    neighbourhood_mm: float = 1.4
+    # Further walks, for each unit by which the squared bias states pass the squared onset.
+    strain_onset: float = 0.9
+    strain_walk_mm: float = 0.4
+    strain_rate_walk_mm_s: float = 0.03
+    # Errors of the image fit that persist.
     target_bias_mm: float = 0.05
-    target_bias_per_sigma: float = 0.5
+    target_bias_per_sigma: float = 0.4  # Of the frame's own uncertainty, so a faint target is trusted less.
     body_bias_mm: float = 0.2
-    bias_memory_deg: float = 7.0
+    bias_memory_deg: float = 9.0
     bias_memory_s: float = 60.0
+    # Errors that are new in each frame, besides its noise.
     target_mm: float = 0.07
     body_mm: float = 0.12
     breath_depth: float = 0.015
     breath_side_mode: float = 0.45
     turn_deg: float = 0.4
     zoom_percent: float = 0.5
-    neighbourhood_share: float = 0.65
-    neighbourhood_mm: float = 1.4
 
 
 class Belief(NamedTuple):
@@ -89,6 +99,13 @@ def advance(belief: Belief, elapsed_s: float, turned_deg: float, noise: Noise) -
         (DRIFT, noise.drift_walk_mm),
     ):
         added[start : start + 3] = walk**2 * elapsed_s
+    # Image errors that stay large mean that the patient is moving faster than expected, along the ray too.
+    target_strain = max(np.sum(belief.mean[TARGET_BIAS : TARGET_BIAS + 2] ** 2) - noise.strain_onset**2, 0)
+    body_strain = max(np.sum(belief.mean[BODY_BIAS : BODY_BIAS + 2] ** 2) - (2 * noise.strain_onset) ** 2, 0)
+    strained_s = min(elapsed_s, 1.0)
+    added[DRIFT : DRIFT + 3] += noise.strain_walk_mm**2 * target_strain * strained_s
+    added[DRIFT_RATE : DRIFT_RATE + 3] += noise.strain_rate_walk_mm_s**2 * target_strain * strained_s
+    added[SETUP : SETUP + 3] += (noise.strain_walk_mm / 2) ** 2 * body_strain * strained_s
     transition = np.diag(keep)
     coasting_s = noise.drift_rate_memory_s * (1 - keep_rate)
     for axis in range(3):
@@ -185,4 +202,4 @@ def target_estimate(belief: Belief, path_iec_mm: Array, flow: float) -> tuple[Ar
     departure_mm = matrix @ belief.mean
     matrix[:, BREATH : BREATH + 3] = path_iec_mm
     matrix[:, SETUP : SETUP + 3] = np.eye(3)
-    return departure_mm, np.sqrt(np.sum((matrix @ belief.covariance) * matrix, axis=1))
+    return departure_mm, _REPORTED_SIGMA * np.sqrt(np.sum((matrix @ belief.covariance) * matrix, axis=1))

@@ -10,6 +10,7 @@ from streamd.kernels import kernel
 from streamd.model.patient import PatientModel
 from streamd.tracking.binning import area_means
 from streamd.tracking.blades import mask_blades
+from streamd.tracking.comparison import CELL, cell_sums
 from streamd.tracking.outcome import Reason
 from streamd.wire.frames import BadFrameError, Frame, FrameHeader
 
@@ -37,7 +38,16 @@ def _negative_log(values: Array) -> None:
 
 
 @kernel
-def _finish(image: Array, share: Array, is_counts: bool, centre: tuple[int, int], valid: Array) -> tuple[int, int, int]:
+def _darkest(counts: Array, valid: Array) -> float:
+    totals, areas = cell_sums(counts, valid, valid).reshape(-1), cell_sums(valid, valid, valid).reshape(-1)
+    whole = totals[areas == CELL * CELL]
+    return float(whole.min()) / (CELL * CELL) if len(whole) else 0.0
+
+
+@kernel
+def _finish(
+    image: Array, share: Array, is_counts: bool, scatter_share: float, centre: tuple[int, int], valid: Array
+) -> tuple[int, int, int]:
     """Returns how many pixels lie on the panel, how many of those are unreadable, and how many are valid."""
     values, shares, mask = image.reshape(-1), share.reshape(-1), valid.reshape(-1)
     floor = f32(1e-30 if is_counts else -np.inf)
@@ -49,8 +59,14 @@ def _finish(image: Array, share: Array, is_counts: bool, centre: tuple[int, int]
     for n in range(len(values)):
         values[n] = values[n] if mask[n] > 0 else f32(1)
     if is_counts:
+        counts = values.copy() if scatter_share else values
         _negative_log(image)
         mask_blades(image, valid, centre)
+        if scatter_share:
+            scatter = f32(scatter_share * _darkest(counts.reshape(image.shape), valid))
+            for n in range(len(values)):
+                values[n] = max(counts[n] - scatter, f32(0.1) * counts[n])
+            _negative_log(image)
     usable = f32(0)
     for n in range(len(mask)):
         usable += mask[n]
@@ -64,8 +80,9 @@ class Window:
 
 
 class Preparation:
-    def __init__(self, model: PatientModel) -> None:
-        self._imager, self._calibration = model.imager, model.calibration
+    def __init__(self, model: PatientModel, scatter_share: float = 0.0) -> None:
+        """That share of the window's darkest reading is taken to be scatter, and subtracted everywhere."""
+        self._imager, self._calibration, self._scatter_share = model.imager, model.calibration, scatter_share
 
     def require_shape(self, header: FrameHeader) -> None:
         imager, (rows, columns) = self._imager, header.shape
@@ -99,7 +116,7 @@ class Preparation:
             air = area_means(calibration.air_less_dark, moved, window, 0, np.inf)[0]
             image = np.divide(image, air, out=np.zeros_like(image), where=air > 0)
         valid = np.empty_like(image)
-        on_panel, unreadable, usable = _finish(image, share, is_counts, centre, valid)
+        on_panel, unreadable, usable = _finish(image, share, is_counts, self._scatter_share, centre, valid)
         if unreadable > _MAX_CLIPPED_SHARE * on_panel:
             return self.why_unreadable(frame)
         return Window(image, valid) if usable >= MIN_VISIBLE_SHARE * image.size else Reason.OUT_OF_VIEW

@@ -18,7 +18,7 @@ from streamd.wire.frames import BadFrameError, Frame, FrameHeader
 from streamd.wire.results import Track, TrackState
 
 _CONFIRMING_FRAMES = 2  # Good frames in a row that pass before a lost target counts as found.
-_REENTRY_SHARE = 0.9  # Of the uncertainty limit, so that the state does not flicker at the limit.
+_REENTRY_SHARE = 0.8  # Of the uncertainty limit, so that the state does not flicker at the limit.
 _SAMPLED_ROWS = 12
 
 

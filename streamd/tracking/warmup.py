@@ -1,5 +1,7 @@
 """Run every kernel once on made-up frames, so that no real frame waits for the compiler."""
 
+from itertools import product
+
 import numpy as np
 
 from streamd.geometry.imager import Panel
@@ -29,8 +31,9 @@ def warm_up(model: PatientModel, settings: TrackerSettings) -> None:
         tracker.step(frame)
     if settings.estimator == "adaptive" and model.atlas:
         AdaptiveEstimator(model, model.atlas).rehearse(frame)
-    for dtype in PIXEL_TYPES.values():  # Windows that do not lie on whole pixels.
-        area_means(np.ones((8, 8), dtype), Panel(rows=8, columns=8, pixel_mm=1), Panel(rows=2, columns=2, pixel_mm=1.5), 0, 2)
-    area_means(np.ones((8, 8), np.uint16), Panel(rows=8, columns=8, pixel_mm=1), Panel(rows=2, columns=2, pixel_mm=2), 0, 2)
+    # Windows on whole blocks of pixels and windows between them take different kernels.
+    for pixel_type, pixel_mm in product(PIXEL_TYPES.values(), (1.5, 2.0)):
+        panel, window = Panel(rows=8, columns=8, pixel_mm=1), Panel(rows=2, columns=2, pixel_mm=pixel_mm)
+        area_means(np.ones((8, 8), pixel_type), panel, window, 0, 2)
     Predictor(0.2, np.ones(3)).step(0, np.zeros(3))
     model.field(np.zeros(model.motion.weight_count))

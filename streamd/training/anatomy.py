@@ -49,7 +49,7 @@ def segment(ct_hu: Volume) -> Anatomy:
     thick = np.bincount(labels[ndimage.binary_erosion(tissue, _IN_PLANE, steps)], minlength=count + 1)
     thick[0] = 0
     body = (thick > 0.02 * thick.max())[labels]
-    near_thick = ndimage.binary_dilation(ndimage.binary_opening(tissue, _IN_PLANE, steps), _IN_PLANE, 3 * steps)
+    near_thick = ndimage.binary_dilation(ndimage.binary_opening(tissue, _IN_PLANE), _IN_PLANE, 4 * steps)
     body &= _filled(near_thick)
     air = _large_parts(body & ~tissue, 0.2)
     voxel_ml = float(np.prod(coarse.grid.spacing_mm)) / 1000

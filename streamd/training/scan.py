@@ -1,6 +1,7 @@
 """A 4D CT made ready for learning: segmented, registered, and with its structures on the reference phase."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,8 @@ from streamd.training.registration import NODE_MM, Registration
 _AROUND_LUNGS_MM = 35.0
 _POINT_REACH_MM = 24.0  # A target given as a point is taken to be the solid tissue this near it.
 _POINT_CORE_MM = 5.0
+_SHELL_MM = 1.5 * NODE_MM
+_BREATH_MM = 25.0
 _VESSEL_MM = 8.0  # Gaps in the lung mask up to this radius are closed.
 
 
@@ -91,8 +94,18 @@ def _extent_mm(target: Structure, hu: Volume) -> Array:
 def _lungs_on(grid: Grid, anatomy: Anatomy) -> Array:
     lungs = anatomy.lungs
     steps = max(1, round(_VESSEL_MM / lungs.grid.spacing_mm[0]))
-    closed = ndimage.binary_closing(lungs.values, iterations=steps) | lungs.values
+    closed = ndimage.binary_fill_holes(ndimage.binary_closing(lungs.values, iterations=steps) | lungs.values)
     return np.asarray(resample(Volume(closed, lungs.grid), grid).values)
+
+
+def _lung_share(lungs: Volume, structures_mm: list[Array], reach_mm: float) -> Array:
+    """1 where tissue slides with the lungs. A lung tumour does, even where it touches the wall."""
+    share = np.minimum(4 * lungs.values, 1)
+    for points_mm in structures_mm:
+        away_mm = distance_mm(points_mm, lungs.grid, reach_mm)
+        if np.mean(lungs.values[away_mm < _SHELL_MM]) > 0.2:
+            share[np.isfinite(away_mm)] = 1
+    return np.asarray(share)
 
 
 def register_scan(
@@ -124,28 +137,28 @@ def register_scan(
     high_mm = np.minimum(moving_mm.max(axis=0) + _AROUND_LUNGS_MM, reference_hu.grid.high_mm)
     grid = Grid.covering(low_mm, high_mm, NODE_MM)
     lungs = _lungs_on(grid, anatomies[reference])
-    lung_share = np.minimum(4 * lungs, 1)
 
     imported = None if fields_folder is None else import_fields(fields_folder, ct, reference, Volume(lungs > 0.5, grid))
     registration = Registration(reference_hu, grid) if imported is None else None
 
-    def field_to(phase: int) -> Volume:
+    def field_to(lung_share: Array, phase: int) -> Volume:
         if imported is not None:
             return imported[phase]
         if registration is None or phase == reference:
             return Volume(np.zeros((*grid.shape, 3), np.float32), grid)
         return registration.field_to(ct.phases[phase].hu, lung_share)
 
-    back = {phase: invert(field_to(phase)) for phase in set(drawn_on)}
+    # Until it is carried there, a structure's place in the reference phase is known only to within a breath.
+    rough_share = _lung_share(Volume(lungs, grid), [each.points_mm for each in structures], _BREATH_MM)
+    back = {phase: invert(field_to(rough_share, phase)) for phase in set(drawn_on)}
     target, *followed = (
         replace(structure, points_mm=structure.points_mm + sample(back[phase], structure.points_mm))
         for structure, phase in zip(structures, drawn_on, strict=True)
     )
     extent_mm = _extent_mm(target, reference_hu)
-    at_target = np.isfinite(distance_mm(extent_mm, grid, 1.5 * NODE_MM))
-    if np.mean(lungs[at_target]) > 0.2:  # A lung tumour slides with the lung, even where it touches the wall.
-        lung_share[at_target] = 1
-    fields = np.stack([field.values for field in parallel_map(field_to, range(len(ct.phases)), "Registering")])
+    lung_share = _lung_share(Volume(lungs, grid), [extent_mm, *(each.points_mm for each in followed)], _SHELL_MM)
+    registered = parallel_map(partial(field_to, lung_share), range(len(ct.phases)), "Registering")
+    fields = np.stack([field.values for field in registered])
 
     in_body = resample(body, reference_hu.grid).values > 0.5
     box_mm = body.bounds_mm()

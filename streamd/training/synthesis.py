@@ -174,7 +174,7 @@ def build_atlas(
         back = way_back(depths[knot])
         views[:, knot] = _control_points(camera.film(warp(appearance.at(depths[knot]), back, seen)))
         origins_mm = motion.grid.points_mm() + back.values
-        for mode in np.flatnonzero(per_breath[:, 1:].any(axis=1)):
+        for mode in np.flatnonzero(per_breath[:, 1:].any(axis=1)).tolist():
             push = sample(Volume(motion.modes[mode], motion.grid), origins_mm) * np.float32(per_breath[mode, mode])
             more, less = (
                 warp(appearance.at(depths[knot], mode, sign), Volume(back.values - sign * push, back.grid), seen).values

@@ -44,7 +44,7 @@ class TrainingOptions:
                 raise InputError(f"{name} is {value:g}; give a value from {low} to {high}.")
 
 
-def _calibration(profile: ImagerProfile) -> Calibration | None:
+def calibration_of(profile: ImagerProfile) -> Calibration | None:
     if profile.air is None and profile.dark is None:
         return None
     imager = profile.imager
@@ -85,7 +85,7 @@ def train(
         static = fit_static(drrs, panel, views, motion.phase_scores, options.respiratory_rank - 1, options.ridge)
     return PatientModel(
         imager=imager,
-        calibration=_calibration(profile),
+        calibration=calibration_of(profile),
         placement=placement,
         phase_labels=scan.labels,
         reference_phase=scan.reference_label,

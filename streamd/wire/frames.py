@@ -11,7 +11,11 @@ import numpy as np
 from streamd.arrays import Array, Pair, Triple
 
 MAX_HEADER_BYTES = 16 * 1024
-PIXEL_TYPES = {"uint16": np.dtype("<u2"), "uint32": np.dtype("<u4"), "float32": np.dtype("<f4")}
+PIXEL_TYPES: dict[str, np.dtype[Any]] = {
+    "uint16": np.dtype("<u2"),
+    "uint32": np.dtype("<u4"),
+    "float32": np.dtype("<f4"),
+}
 _MAX_OFFSET_MM = 1000.0
 
 Name = Annotated[str, msgspec.Meta(max_length=256)]

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from streamd.arrays import Array, Triple
+from streamd.arrays import Triple
 from streamd.geometry.grid import Grid, Volume
 
 TrackState = Literal["tracking", "acquiring", "lost", "rejected"]
@@ -71,7 +71,7 @@ Result = Track | Status | Field
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def encode_result(result: Result) -> list[bytes | Array]:
+def encode_result(result: Result) -> list[bytes | memoryview]:
     if not isinstance(result, Field):
         return [b"track" if isinstance(result, Track) else b"status", _encode(result)]
     grid = result.displacement.grid
@@ -82,7 +82,7 @@ def encode_result(result: Result) -> list[bytes | Array]:
         origin_mm=grid.origin_mm,
         spacing_mm=grid.spacing_mm,
     )
-    return [b"field", _encode(header), result.displacement.values]
+    return [b"field", _encode(header), result.displacement.values.data]
 
 
 def decode_result(parts: Sequence[bytes]) -> Result:

@@ -1,0 +1,65 @@
+import dataclasses
+import mmap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streamd import load_model
+from streamd.errors import InputError
+from streamd.model.file import write_model
+from streamd.output import atomic_path
+
+RELEASED = Path(__file__).with_name("format-1.model")
+
+
+def test_a_model_survives_the_round_trip_and_is_mapped(model, tmp_path):
+    model_id = write_model(model, tmp_path / "copy")
+    copy = load_model(tmp_path / "copy")
+    assert (copy.model_id, copy.imager, copy.placement) == (model_id, model.imager, model.placement)
+    assert np.array_equal(copy.atlas.neighbourhood_patch, model.atlas.neighbourhood_patch)
+    owner = model.atlas.views
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    assert isinstance(owner.obj, mmap.mmap)
+
+
+def test_format_1_still_opens_whole():
+    """The file is a tiny model with every part present. It must never be written again."""
+    model = load_model(RELEASED)
+    assert all(getattr(model, each.name) is not None for each in dataclasses.fields(model))
+    assert model.placement.isocenter_mm == (1, 2, 3)
+    assert model.atlas.views.sum() == 276
+    assert model.field([2, 0, 0, 1, 0, 0, 0, 0, 0, 0])[1, 1, 1] == pytest.approx((2.5, 2.5, 3.5))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda content: content[:-70] + b"\xff" + content[-69:], "checksum"),
+        (lambda content: content.replace(b"HFS", b"FFS"), "checksum"),
+        (lambda content: content[:-1], "checksum"),
+        (lambda content: b"", "not a model"),
+        (lambda content: content[:8] + b"\x09" + content[9:], "format 9"),
+    ],
+)
+def test_damage_is_refused(tmp_path, spoil, message):
+    (tmp_path / "model").write_bytes(spoil(RELEASED.read_bytes()))
+    with pytest.raises(InputError, match=message):
+        load_model(tmp_path / "model")
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    def fail():
+        with atomic_path(tmp_path / "model") as draft:
+            draft.write_text("half")
+            raise KeyboardInterrupt
+
+    (tmp_path / "model").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        fail()
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("model", "old")]
+
+
+def test_a_model_holds_no_identifiers(model_path):
+    assert b"PHANTOM" not in model_path.read_bytes()
