@@ -45,47 +45,46 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip().replace("−", "-") for cell in cells]
 
 
-def _table(lines: list[str], needed: int | None = None) -> tuple[list[str], Array]:
-    """The column names, if any, and the numbers below them. `needed` limits how many columns are read."""
-    sample = lines[len(lines) // 2]
-    separator = next((each for each in ";\t|" if each in sample), "," if re.search(r",.*,|, |^\S*$", sample) else " ")
-    if separator == "," and " " in sample.strip() and ", " not in sample:
-        separator = " "
-    names: list[str] = []
-    rows: list[list[float]] = []
-    for line in lines:
-        cells = _cells(line, separator)[:needed]
-        while cells and not cells[-1]:
-            cells.pop()
-        if len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)) and (not rows or len(cells) == len(rows[0])):
-            rows.append([float(cell.replace(",", ".")) for cell in cells])
-        elif cells and rows:
-            raise InputError(f"the line {line.strip()[:60]!r} is not a row of {len(rows[0])} numbers")
-        elif len(cells) > 1:
-            names = [cell.lower() for cell in cells]
-    if len(rows) < _MIN_SAMPLES:
-        raise InputError(f"it has {len(rows)} rows of numbers, and needs {_MIN_SAMPLES}")
-    return names, np.array(rows)
+def _table(lines: list[str]) -> tuple[list[list[str]], list[list[str]]]:
+    """The rows of titles, names and units; then the rest, from the first row that is mostly numbers."""
+    sample = lines[len(lines) // 2].strip()
+    is_comma_separated = ", " in sample or " " not in sample
+    separator = next((each for each in ";\t|" if each in sample), "," if is_comma_separated else " ")
+    rows = [_cells(line, separator) for line in lines]
+    is_data = (2 * sum(map(bool, map(_NUMBER.fullmatch, row))) > max(sum(map(bool, row)), 2) for row in rows)
+    first = next((index for index, found in enumerate(is_data) if found), len(rows))
+    if len(rows) - first < _MIN_SAMPLES:
+        raise InputError(f"it has {len(rows) - first} rows of numbers, and needs {_MIN_SAMPLES}")
+    return rows[:first], rows[first:]
+
+
+def _numbers(rows: list[list[str]], columns: list[int]) -> Array:
+    for row in rows:
+        if not all(column < len(row) and _NUMBER.fullmatch(row[column]) for column in columns):
+            raise InputError(f"the row {' '.join(row)[:60]!r} lacks a number")
+    return np.array([[float(row[column].replace(",", ".")) for column in columns] for row in rows])
 
 
 def _read_rpm(lines: list[str], data_line: int) -> Trace:
     settings = dict(line.strip().lower().partition("=")[::2] for line in lines[:data_line])
     layout = settings.get("data_layout", "amplitude,phase,timestamp,validflag").split(",")
-    amplitude, timestamp, flag = (layout.index(name) for name in ("amplitude", "timestamp", "validflag"))
-    _, rows = _table(lines[data_line + 1 :], max(amplitude, timestamp, flag) + 1)
-    rows = rows[rows[:, flag] != -1]  # The marker was lost. −2 only flags irregular breathing.
-    return Trace(rows[:, timestamp] / 1000, rows[:, [amplitude]] * float(settings.get("scale_factor", 10)))
+    columns = [layout.index(name) for name in ("timestamp", "amplitude", "validflag")]
+    values = _numbers(_table(lines[data_line + 1 :])[1], columns)
+    values = values[values[:, 2] != -1]  # The marker was lost. −2 only flags irregular breathing.
+    return Trace(values[:, 0] / 1000, values[:, 1:2] * float(settings.get("scale_factor", 10)))
 
 
 def _read_columns(lines: list[str]) -> Trace:
-    names, rows = _table(lines)
-    if not rows[-1].any():
-        rows = rows[:-1]
-    time_column = next((index for index, name in enumerate(names[: rows.shape[1]]) if "time" in name), 0)
-    axes = [names.index(axis) for axis in "xyz" if axis in names[: rows.shape[1]]]
-    times = rows[:, time_column]
-    positions = rows[:, axes] if axes else rows[:, time_column + 1 : time_column + 4]
-    return Trace(times / 1000 if np.median(np.diff(times)) > _MAX_STEP_S else times, positions)
+    headings, rows = _table(lines)
+    named = [[re.split(r"[^a-z]", cell.lower())[0] for cell in row] for row in headings if len(row) > 1]
+    names = next((row for row in reversed(named) if any(name.startswith("time") for name in row)), [])
+    time_column = next((index for index, name in enumerate(names) if name.startswith("time")), 0)
+    numeric = [index for index, cell in enumerate(rows[len(rows) // 2]) if _NUMBER.fullmatch(cell)]
+    axes = [names.index(axis) for axis in "xyz" if axis in names] or [each for each in numeric if each > time_column]
+    values = _numbers(rows, [time_column, *axes[:3]])
+    values = values if values[-1].any() else values[:-1]
+    in_milliseconds = np.median(np.diff(values[:, 0])) > _MAX_STEP_S
+    return Trace(values[:, 0] / (1000 if in_milliseconds else 1), values[:, 1:])
 
 
 def read_trace(path: Path) -> Trace:

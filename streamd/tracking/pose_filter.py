@@ -44,6 +44,8 @@ class Noise(NamedTuple):
     drift_walk_mm: float = 0.06
     drift_rate_mm_s: float = 0.05
     drift_rate_memory_s: float = 150.0
+    coasting_s: float = 3.0  # Into a pause, drift goes on at its rate for this long, and then walks.
+    pause_walk_mm: float = 0.06
     per_depth_mm: float = 0.4
     per_flow_mm_s: float = 0.15
     wander_mm: float = 0.15
@@ -107,10 +109,10 @@ def advance(belief: Belief, elapsed_s: float, turned_deg: float, noise: Noise) -
     added[DRIFT_RATE : DRIFT_RATE + 3] += noise.strain_rate_walk_mm_s**2 * target_strain * strained_s
     added[SETUP : SETUP + 3] += (noise.strain_walk_mm / 2) ** 2 * body_strain * strained_s
     transition = np.diag(keep)
-    coasting_s = noise.drift_rate_memory_s * (1 - keep_rate)
+    coasting_s = min(elapsed_s, noise.coasting_s)
     for axis in range(3):
         transition[DRIFT + axis, DRIFT_RATE + axis] = coasting_s
-        added[DRIFT + axis] += noise.drift_rate_mm_s**2 * elapsed_s * (elapsed_s - coasting_s)
+        added[DRIFT + axis] += noise.pause_walk_mm**2 * (elapsed_s - coasting_s)
     return Belief(transition @ belief.mean, transition @ belief.covariance @ transition.T + np.diag(added))
 
 

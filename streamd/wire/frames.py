@@ -61,7 +61,7 @@ class BadFrameError(ValueError):
 
 
 _decode_header = msgspec.msgpack.Decoder(FrameHeader).decode
-_MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
+_MALFORMED = (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError)
 
 
 def encode_frame(frame: Frame) -> list[Buffer]:

@@ -17,7 +17,7 @@ def rows(separator, milliseconds=False):
     "lines",
     [
         rows(" "),
-        ["Breathing, day 2", "", "Time (s),X,Y,Z", *rows(","), ",,,"],
+        ["Breathing, day 2", "", "Time,X,Y,Z,Note", "s,mm,mm,mm,", *(f"{row},calm" for row in rows(",")), ",,,"],
         [row.replace(".", ",") for row in rows("\t")],
         ['"Frame";"Timestamp";"x";"y";"z"', *(f"7;{row}".replace(".", ",") for row in rows(";", True)), "0;0;0;0;0"],
     ],

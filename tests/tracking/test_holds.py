@@ -86,12 +86,24 @@ def test_uncertainty_is_largest_along_the_ray(model, ideal_arc):
     assert x > 1.5 * z
 
 
-@pytest.mark.parametrize(("resume_from", "state"), [("arc", "tracking"), (None, "acquiring"), ("other", "acquiring")])
-def test_a_new_stream_starts_afresh_unless_it_resumes(model, room_arc, resume_from, state):
+@pytest.mark.parametrize(
+    ("resume_from", "pause_s", "state"),
+    [
+        ("arc", 0, "tracking"),
+        ("arc", 120, "tracking"),
+        ("arc", 900, "acquiring"),
+        (None, 0, "acquiring"),
+        ("other", 0, "acquiring"),
+    ],
+)
+def test_a_new_stream_starts_afresh_unless_it_resumes(model, room_arc, resume_from, pause_s, state):
     frames, tracker = list(room_arc.frames()), Tracker(model, TrackerSettings())
     for frame in frames[:60]:
         tracker.step(frame)
-    assert tracker.step(changed(frames[60], stream="next", seq=0, resume_from=resume_from)).state == state
+    time_ns = frames[60].header.time_ns + pause_s * 10**9
+    assert (
+        tracker.step(changed(frames[60], stream="next", seq=0, time_ns=time_ns, resume_from=resume_from)).state == state
+    )
 
 
 @pytest.mark.parametrize("jump", [{"shift_mm": (4, 3, -4)}, {"drift_mm": (4, 3, -4), "drift_reach_mm": 15}])

@@ -61,6 +61,7 @@ def test_bad_parts_and_pixels_are_rejected():
 def test_what_is_readable_of_a_bad_header_is_kept():
     labels = readable_labels(msgpack.packb(HEADER | {"time_ns": "now", "gantry_deg": float("nan")}))
     assert labels == {"stream": "a", "seq": 3, "time_ns": None, "gantry_deg": None}
+    assert readable_labels(b"\x81\xa3seq\x81\x80\x01")["seq"] is None  # A map keyed by a map.
 
 
 @given(st.integers(0, 70), st.binary(max_size=8))
