@@ -4,7 +4,7 @@ from streamd.arrays import Pair
 from streamd.tracking.image_fit import DEPTH, YAW, ImageFit
 from streamd.tracking.outcome import Reason
 
-_MAX_RESIDUAL = 0.5  # Flipped frames, other patients and angles 45° off score above this.
+_MAX_RESIDUAL = 0.5  # Flipped frames, other patients and most angles 20° or more off score above this.
 _SURE_RESIDUAL = 0.25  # Above it the anatomy alone proves too little, and the target itself must show.
 _RESIDUAL_JUMP = (0.12, 3.0)  # An offset and a factor on the last few frames' residual.
 _JUMP_FADE_S = 0.5  # Conditions may really have changed, so that limit eases over this time.

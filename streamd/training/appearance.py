@@ -13,7 +13,7 @@ from streamd.parallel import parallel_map
 from streamd.training.pca import fade
 from streamd.training.scan import RegisteredScan, distance_mm
 
-_SIDE_MODE_RIDGE = 0.5  # Halves the side modes' share or so, since few phases support it.
+_SIDE_MODE_RIDGE = 0.5  # Shrinks the side modes' terms by a third, since few phases support them.
 _DEPTHS = (-0.1, 1.2)  # Further out, a misplaced edge would be extrapolated into a false one.
 _TARGET_FADE_MM = (6.0, 14.0)
 
