@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simulators.effects import ALL_EFFECTS, Effect
-from streamd.cli.arguments import point, run
-from streamd.cli.serve import add_endpoint_arguments, add_tracker_arguments
+from streamd.cli.arguments import add_client_arguments, point, run
+from streamd.cli.serve import ESTIMATORS
 
 BENCHMARKS = ("projector", "frame", "latency", "registration", "training", "memory")
 
@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     demo = command("demo", "Train on the built-in patient, start the tracker, play an arc at it and score it.")
     demo.add_argument("--headless", action="store_true", help="print the scores only, not each second's position")
-    add_tracker_arguments(demo)
+    demo.add_argument("--estimator", choices=ESTIMATORS, default="adaptive")
     _add_arc_arguments(demo)
 
     phantom = command("phantom", "Write a patient with known motion as a DICOM 4D CT, with structures and a plan.")
@@ -80,7 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "patient", metavar="DIR", type=Path, help="written by `phantom`, or a real 4D CT to play phase by phase"
     )
     arc.add_argument("--model", required=True, type=Path, help="the tracker's model, for its imager and isocentre")
-    add_endpoint_arguments(arc)
+    add_client_arguments(arc)
     _add_arc_arguments(arc)
 
     cohort = command("cohort", "Train and track sixteen seeded cases, and print the MATCH challenge's measures.")

@@ -29,7 +29,7 @@ def item(**attributes: Any) -> Dataset:
     return dataset
 
 
-def _decimals(values: Array | Sequence[float]) -> list[str]:
+def decimals(values: Array | Sequence[float]) -> list[str]:
     return [f"{value:.4f}" for value in np.ravel(values)]
 
 
@@ -39,7 +39,7 @@ class Study:
     def __init__(self, patient_position: str = "HFS") -> None:
         self._position, self._study_uid, self._frame_uid = patient_position, uid.generate_uid(), uid.generate_uid()
 
-    def _save(self, path: Path, sop_class: str, modality: str, **attributes: Any) -> None:
+    def save(self, path: Path, sop_class: str, modality: str, **attributes: Any) -> None:
         common = {
             "SOPClassUID": sop_class,
             "SOPInstanceUID": uid.generate_uid(),
@@ -65,8 +65,8 @@ class Study:
             "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
             "PatientPosition": self._position,
             "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-            "PixelSpacing": _decimals(grid.spacing_mm[1::-1]),
-            "SliceThickness": _decimals([grid.spacing_mm[2]]),
+            "PixelSpacing": decimals(grid.spacing_mm[1::-1]),
+            "SliceThickness": decimals([grid.spacing_mm[2]]),
             "Rows": grid.shape[1],
             "Columns": grid.shape[2],
             "SamplesPerPixel": 1,
@@ -79,13 +79,13 @@ class Study:
             "RescaleIntercept": -1024,
         } | attributes
         for index, section in enumerate(hu.values):
-            self._save(
+            self.save(
                 folder / f"{index + 1}.dcm",
                 uid.CTImageStorage,
                 "CT",
                 **series,
                 InstanceNumber=index + 1,
-                ImagePositionPatient=_decimals(grid.position_mm(np.array([0, 0, index]))),
+                ImagePositionPatient=decimals(grid.position_mm(np.array([0, 0, index]))),
                 PixelData=np.clip(np.rint(section + 1024), 0, 65535).astype("<u2").tobytes(),
             )
         return str(series["SeriesInstanceUID"])
@@ -94,7 +94,7 @@ class Study:
         study = item(
             ReferencedSOPInstanceUID=self._study_uid, RTReferencedSeriesSequence=[item(SeriesInstanceUID=series_uid)]
         )
-        self._save(
+        self.save(
             path,
             uid.RTStructureSetStorage,
             "RTSTRUCT",
@@ -113,7 +113,7 @@ class Study:
                         item(
                             ContourGeometricType="CLOSED_PLANAR",
                             NumberOfContourPoints=len(each),
-                            ContourData=_decimals(each),
+                            ContourData=decimals(each),
                         )
                         for each in contours
                     ],
@@ -128,13 +128,13 @@ class Study:
         """One beam. `first` adds to its first control point."""
         points = [item(ControlPointIndex=index, GantryAngle=angle) for index, angle in enumerate(gantry_deg)]
         points[0].update(
-            item(**{"IsocenterPosition": _decimals(placement.isocenter_mm), "PatientSupportAngle": 0} | first)
+            item(**{"IsocenterPosition": decimals(placement.isocenter_mm), "PatientSupportAngle": 0} | first)
         )
         beam = item(
             BeamNumber=1, TreatmentDeliveryType="TREATMENT", ReferencedPatientSetupNumber=1, ControlPointSequence=points
         )
         setup = item(PatientSetupNumber=1, PatientPosition=placement.patient_position)
-        self._save(
+        self.save(
             path,
             uid.RTPlanStorage,
             "RTPLAN",

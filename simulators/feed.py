@@ -4,15 +4,14 @@ import socket
 import subprocess
 import sys
 import time
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from streamd.daemon.serve import Endpoints
+from streamd.daemon.loop import Endpoints
 from streamd.errors import InputError
-from streamd.wire.client import FrameSender, ResultReceiver
+from streamd.wire.client import FrameSender, ResultReceiver, new_stream_name
 from streamd.wire.frames import Frame
 from streamd.wire.results import Field, Status, Track
 
@@ -37,7 +36,7 @@ def play(
     watcher: Callable[[Track], None] | None = None,
 ) -> Playback:
     """At a speed of 0, each frame is sent as soon as the last one is answered."""
-    playback, stream = Playback(), f"arc-{uuid.uuid4().hex[:8]}"
+    playback, stream = Playback(), new_stream_name("arc")
     sent_s: dict[int | None, float] = {}
     with ResultReceiver(results_endpoint, fields=fields) as results, FrameSender(stream, frames_endpoint) as sender:
 

@@ -23,7 +23,7 @@ class PhasePlayback:
         return round(posture.phase * len(self._phases)) % len(self._phases)
 
     def target_mm(self, posture: Posture) -> Array:
-        return self._path_mm[self._index(posture)]  # type: ignore[no-any-return]
+        return self._path_mm[self._index(posture)]
 
     def in_room(self, posture: Posture, half_length_mm: float) -> Volume:
         return self._phases[self._index(posture)]

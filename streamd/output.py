@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
+from streamd.arrays import Array
 from streamd.errors import InputError
 
 
@@ -27,3 +30,8 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(destination)
+
+
+def save_array(values: Array, destination: Path) -> None:
+    with atomic_path(destination) as draft, draft.open("wb") as file:
+        np.save(file, values)

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from dataclasses import asdict
 
-    from streamd.model.file import FORMAT_VERSION, read_model
+    from streamd.model.file import MODEL_FILE, read_model
 
     model = read_model(arguments.model)
     path_mm = model.target_path_mm()
@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     static_source_deg = (model.static and model.static.static_source_deg) or []
     description = {
         "model_id": model.model_id,
-        "format_version": FORMAT_VERSION,
+        "format_version": MODEL_FILE.version,
         "megabytes": round(arguments.model.stat().st_size / 1e6, 1),
         "estimators": [name for name, part in estimators.items() if part],
         "static_gantry_deg": [round((each - model.imager.source_offset_deg) % 360, 2) for each in static_source_deg],

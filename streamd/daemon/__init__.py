@@ -1,1 +1,1 @@
-"""Sockets, clocks and metrics around the tracker."""
+"""Sockets, clocks and metrics around the tracker and the portal stage."""

@@ -1,42 +1,55 @@
-"""The socket on which frames arrive."""
+"""The socket on which frames arrive, and the two ways of taking them up."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import zmq
 
-from streamd.daemon.endpoints import bind
+from streamd.daemon.endpoints import Listener
 from streamd.geometry.imager import MAX_PANEL_SIDE
-from streamd.wire.frames import Buffer
+from streamd.wire.frames import MAX_HEADER_BYTES, Buffer
 
 # A larger part makes ZeroMQ drop the sender's connection without a word, so no real frame may reach this.
 MAX_PART_BYTES = 4 * MAX_PANEL_SIDE**2
-_QUEUED_FRAMES = 8
+MAX_QUEUED_FRAMES, MAX_QUEUED_BYTES = 1024, 256 << 20
+WAIT_MS = 20
+_SOCKET_FRAMES = 8
 _MAX_SKIPPED = 256  # A flood must not keep the daemon from answering.
 _KEPT_PARTS = 3  # Enough to tell that there were too many.
+_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
+
+Parts = list[Buffer]
+
+
+def size_of(parts: Parts) -> int:
+    return sum(map(len, parts))
 
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
-    parts: list[Buffer]
-    skipped: int
+    parts: Parts
+    skipped: list[Parts]  # Passed over before it, the oldest first.
+    overflowed: bool = False  # Only its header was kept.
 
 
 class Inlet:
-    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], endpoint: str, wait_ms: int) -> None:
-        self._socket = context.socket(zmq.PULL)
-        self._socket.set(zmq.RCVHWM, _QUEUED_FRAMES)
-        self._socket.set(zmq.MAXMSGSIZE, MAX_PART_BYTES)
-        self._socket.set(zmq.RCVTIMEO, wait_ms)
-        bind(self._socket, endpoint)
+    def __init__(self, listener: Listener, endpoint: str) -> None:
+        options = {zmq.RCVHWM: _SOCKET_FRAMES, zmq.MAXMSGSIZE: MAX_PART_BYTES, zmq.RCVTIMEO: WAIT_MS}
+        self._socket = listener.bind(zmq.PULL, endpoint, {int(key): value for key, value in options.items()})
+        self._queue: deque[Arrival] = deque()
+        self._queued_frames = self._queued_bytes = 0
 
-    def _receive(self) -> list[Buffer]:
+    def _receive(self) -> Parts:
         part = self._socket.recv(copy=False)
-        parts: list[Buffer] = [part.buffer]
+        parts: Parts = [part.buffer]
         while part.more:
             part = self._socket.recv(copy=False)
             if len(parts) < _KEPT_PARTS:
                 parts.append(part.buffer)
         return parts
+
+    def _waits(self) -> bool:
+        return self._socket.get(_EVENTS) == _POLLIN
 
     def newest(self) -> Arrival | None:
         """Wait briefly, then pass over all but the last frame. ZeroMQ's own CONFLATE corrupts multipart messages."""
@@ -44,7 +57,29 @@ class Inlet:
             parts = self._receive()
         except zmq.Again:
             return None
-        skipped = 0
-        while skipped < _MAX_SKIPPED and self._socket.get(zmq.EVENTS) == zmq.POLLIN:
-            parts, skipped = self._receive(), skipped + 1
+        skipped: list[Parts] = []
+        held = 0
+        while len(skipped) < _MAX_SKIPPED and held < MAX_QUEUED_BYTES and self._waits():
+            skipped.append(parts)
+            held += size_of(parts)
+            parts = self._receive()
         return Arrival(parts, skipped)
+
+    def oldest(self) -> Arrival | None:
+        """Every frame in its turn. One that finds the queue full keeps its place there, but not its pixels."""
+        if not self._queue and not self._socket.poll(WAIT_MS):
+            return None
+        while len(self._queue) < 4 * MAX_QUEUED_FRAMES and self._waits():
+            parts = self._receive()
+            if self._queued_frames < MAX_QUEUED_FRAMES and self._queued_bytes + size_of(parts) <= MAX_QUEUED_BYTES:
+                self._queued_frames, self._queued_bytes = self._queued_frames + 1, self._queued_bytes + size_of(parts)
+                self._queue.append(Arrival(parts, []))
+            else:
+                self._queue.append(Arrival([bytes(parts[0][:MAX_HEADER_BYTES])], [], overflowed=True))
+        arrival = self._queue.popleft()
+        if not arrival.overflowed:
+            self._queued_frames, self._queued_bytes = (
+                self._queued_frames - 1,
+                self._queued_bytes - size_of(arrival.parts),
+            )
+        return arrival

@@ -1,40 +1,43 @@
-"""The socket on which results leave, and the thread that makes dense fields without delaying them."""
+"""The socket on which results leave, and the thread that makes the larger ones without delaying the rest."""
 
 import contextlib
 import queue
 import threading
+import time
+from collections.abc import Callable
 
 import zmq
 
-from streamd.daemon.endpoints import bind
-from streamd.geometry.grid import Volume
-from streamd.model.patient import PatientModel
-from streamd.wire.results import Field, Result, Track, encode_result
+from streamd.daemon.endpoints import Listener
+from streamd.wire.results import Field, Result, encode_result
 
 _QUEUED_MESSAGES = 64  # For each subscriber. A stalled one loses messages, and holds at most this many fields.
-_WAITING_FIELDS = 32
+_WAITING = 32
+_HEAD_START_S = 0.002  # For the result that was just published, which needs a core to reach its subscribers.
 _SEND_MORE = int(zmq.SNDMORE)
 
 
 class Outlet:
     """May be used from several threads."""
 
-    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], endpoint: str) -> None:
-        self._socket = context.socket(zmq.XPUB)
-        self._socket.set(zmq.SNDHWM, _QUEUED_MESSAGES)
-        self._socket.set(zmq.MAXMSGSIZE, 1024)  # Subscribers send nothing but topics.
-        bind(self._socket, endpoint)
+    def __init__(self, listener: Listener, endpoint: str) -> None:
+        # Subscribers send nothing but topics and their handshake.
+        self._socket = listener.bind(zmq.XPUB, endpoint, {zmq.SNDHWM: _QUEUED_MESSAGES, zmq.MAXMSGSIZE: 4096})
         self._lock = threading.Lock()
         self._subscriptions: set[bytes] = set()
+        self._waiting: queue.Queue[Callable[[], Result] | None] = queue.Queue(_WAITING)
+        self._thread = threading.Thread(target=self._make_and_publish, name="outlet", daemon=True)
+        self._thread.start()
 
-    def publish(self, result: Result) -> None:
-        *leading, last = encode_result(result)
+    def publish(self, result: Result) -> list[bytes | memoryview]:
+        *leading, last = parts = encode_result(result)
         with self._lock:
             for part in leading:
                 self._socket.send(part, _SEND_MORE)
             self._socket.send(last, 0, copy=not isinstance(result, Field))
+        return parts
 
-    def wanted(self, topic: bytes) -> bool:
+    def note_subscriptions(self) -> None:
         with self._lock:
             while int(self._socket.get(zmq.EVENTS)) & zmq.POLLIN:
                 change = self._socket.recv()
@@ -42,28 +45,27 @@ class Outlet:
                     self._subscriptions.add(change[1:])
                 elif change.startswith(b"\x00"):
                     self._subscriptions.discard(change[1:])
-            return any(topic.startswith(prefix) for prefix in self._subscriptions)
 
+    def wanted(self, topic: bytes) -> bool:
+        """A view must be asked for by name: a subscriber to everything does not bring it about."""
+        least = len(b"view") * topic.startswith(b"view")
+        return any(topic.startswith(prefix) and len(prefix) >= least for prefix in self._subscriptions)
 
-class FieldPublisher:
-    def __init__(self, model: PatientModel, outlet: Outlet) -> None:
-        self._model, self._outlet = model, outlet
-        self._tracks: queue.Queue[Track | None] = queue.Queue(_WAITING_FIELDS)
-        self._thread = threading.Thread(target=self._run, name="fields", daemon=True)
-        self._thread.start()
-
-    def offer(self, track: Track) -> bool:
-        """False if fields are being asked for faster than they can be made, so that this one is dropped."""
+    def publish_later(self, make: Callable[[], Result]) -> bool:
+        """False if they are being asked for faster than they can be made, so that this one is dropped."""
         with contextlib.suppress(queue.Full):
-            self._tracks.put_nowait(track)
+            self._waiting.put_nowait(make)
             return True
         return False
 
-    def _run(self) -> None:
-        while (track := self._tracks.get()) and track.weights:
-            displacement = Volume(self._model.field(track.weights), self._model.field_grid)
-            self._outlet.publish(Field(track.stream, track.seq, displacement))
+    def _make_and_publish(self) -> None:
+        while True:
+            was_idle = self._waiting.empty()
+            if (make := self._waiting.get()) is None:
+                return
+            time.sleep(_HEAD_START_S * was_idle)
+            self.publish(make())
 
     def close(self) -> None:
-        self._tracks.put(None)
+        self._waiting.put(None)
         self._thread.join()

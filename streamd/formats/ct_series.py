@@ -10,7 +10,7 @@ from pydicom.misc import is_dicom
 
 from streamd.arrays import Array, Triple, triple
 from streamd.errors import InputError
-from streamd.formats.dicom import Identity, parsing
+from streamd.formats.dicom import Identity, open_dicom, parsing
 from streamd.formats.volume import MAX_VOXELS, on_patient_axes
 from streamd.geometry.grid import Volume
 
@@ -123,9 +123,7 @@ def stacked(slices: list[Slice], name: str) -> list[Slice]:
 
 def _read_hu(path: Path) -> Array:
     with parsing(path, "a CT slice in a compression that is installed"):
-        dataset = pydicom.dcmread(path, force=True)
-        if "TransferSyntaxUID" not in dataset.file_meta:
-            dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        dataset = open_dicom(path)
         slope, intercept = float(dataset.get("RescaleSlope") or 1), float(dataset.get("RescaleIntercept") or 0)
         return np.asarray(dataset.pixel_array * np.float32(slope) + np.float32(intercept))
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pydicom
 
 from streamd.errors import InputError
@@ -29,11 +30,33 @@ def parsing(path: Path, what: str) -> Iterator[None]:
         raise InputError(f"{path} is damaged or is not {what} ({type(error).__name__}); export it again.") from error
 
 
-def read_modality(path: Path, modality: str) -> pydicom.Dataset:
-    dataset = pydicom.dcmread(path, force=True)  # Some planning systems leave out the preamble.
-    if dataset.get("Modality") != modality:
-        raise InputError(f"{path} is not a DICOM {modality} file; give the {modality} exported with this CT.")
+def open_dicom(path: Path) -> pydicom.Dataset:
+    """Some systems leave out the preamble, and the transfer syntax with it."""
+    dataset = pydicom.dcmread(path, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
     return dataset
+
+
+def read_modality(path: Path, *modalities: str) -> pydicom.Dataset:
+    dataset = open_dicom(path)
+    if dataset.get("Modality") not in modalities:
+        raise InputError(f"{path} is not a DICOM {' or '.join(modalities)} file; give one that is.")
+    return dataset
+
+
+def header_numbers(dataset: pydicom.Dataset, keyword: str, count: int) -> list[float] | None:
+    """None unless the attribute holds that many finite numbers."""
+    try:
+        values = np.array(dataset.get(keyword), float).reshape(count)
+    except (TypeError, ValueError):
+        return None
+    return list(map(float, values)) if np.isfinite(values).all() else None
+
+
+def header_number(dataset: pydicom.Dataset, keyword: str) -> float | None:
+    values = header_numbers(dataset, keyword, 1)
+    return values[0] if values else None
 
 
 @dataclass(frozen=True, repr=False)

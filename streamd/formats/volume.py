@@ -12,6 +12,7 @@ import SimpleITK as sitk
 
 from streamd.arrays import triple
 from streamd.errors import InputError
+from streamd.formats.names import natural, visible_files
 from streamd.geometry.grid import Grid, Volume
 from streamd.output import atomic_path
 
@@ -25,14 +26,8 @@ def volume_label(path: Path) -> str:
 
 
 def volume_files(folder: Path) -> list[Path]:
-    """The folder's volume files in natural order, so that `image2` comes before `image10`."""
-
-    def natural(path: Path) -> list[tuple[int, str]]:
-        parts = re.split(r"([0-9]+)", volume_label(path).lower())
-        return [(int(part), "") if position % 2 else (0, part) for position, part in enumerate(parts)]
-
-    found = (path for path in folder.iterdir() if _SUFFIX.search(path.name) and not path.name.startswith("."))
-    return sorted(found, key=natural)
+    found = (path for path in visible_files(folder) if _SUFFIX.search(path.name))
+    return sorted(found, key=lambda path: natural(volume_label(path)))
 
 
 def read_volume(path: Path, *, components: int = 1, outside: float = 0.0) -> Volume:

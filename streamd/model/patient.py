@@ -14,6 +14,7 @@ from streamd.geometry.sampling import invert, warp
 from streamd.model.atlas import Atlas
 from streamd.model.linear import LinearModel
 from streamd.model.motion import Follower, MotionModel
+from streamd.model.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class PatientModel:
     bilinear: LinearModel | None
     static: LinearModel | None
     atlas: Atlas | None
+    survey: Survey | None = None  # Format 1 has none.
 
     @property
     def field_grid(self) -> Grid:

@@ -29,7 +29,7 @@ from streamd.tracking.image_fit import (
     search_breath,
     search_target,
 )
-from streamd.tracking.outcome import Fix, NoFix, Reason
+from streamd.tracking.outcome import Comparison, Fix, NoFix, Reason
 from streamd.tracking.pose_filter import BREATH, ROTATION, SETUP, Belief, Noise
 from streamd.tracking.preparation import Preparation
 from streamd.wire.frames import Frame
@@ -63,9 +63,9 @@ def _elapsed_s(memory: _Memory, time_ns: int) -> float:
     return min((time_ns - memory.time_ns) / 1e9, _UNKNOWN_GAP_S) if time_ns > memory.time_ns else _UNKNOWN_GAP_S
 
 
-def _flow(memory: _Memory | None, time_ns: int, depth: float) -> float:
+def _flow(memory: _Memory | None, elapsed_s: float, depth: float) -> float:
     """Tissue lags behind the breath, so the rate of breathing tells hysteresis even along the ray."""
-    if memory is None or (elapsed_s := _elapsed_s(memory, time_ns)) > _FLOW_GAP_S:
+    if memory is None or elapsed_s > _FLOW_GAP_S:
         return 0.0
     latest = (depth - memory.depth) / elapsed_s
     return min(max(memory.flow + min(elapsed_s / _FLOW_SMOOTHING_S, 1) * (latest - memory.flow), -_MAX_FLOW), _MAX_FLOW)
@@ -114,32 +114,33 @@ class AdaptiveEstimator:
         if not isinstance(found, Reason):
             search_target(self._tables, *found)
 
-    def _expect(self, memory: _Memory | None, time_ns: int, view: View) -> Belief:
+    def _expect(self, memory: _Memory | None, elapsed_s: float, view: View) -> Belief:
         if memory is None:
             return pose_filter.advance(pose_filter.initial_belief(self._noise), 0.0, 0.0, self._noise)
         turned_deg = abs((view.source_deg - memory.source_deg + 180) % 360 - 180)
-        return pose_filter.advance(memory.belief, _elapsed_s(memory, time_ns), turned_deg, self._noise)
+        return pose_filter.advance(memory.belief, elapsed_s, turned_deg, self._noise)
 
     def _follow(self, frame: Frame, memory: _Memory | None) -> tuple[_Memory | None, Fix | NoFix]:
         header = frame.header
         view = self._model.imager.view(header.gantry_deg)
-        belief = self._expect(memory, header.time_ns, view)
+        elapsed_s = _elapsed_s(memory, header.time_ns) if memory else 0.0
+        belief = self._expect(memory, elapsed_s, view)
         axes = view.axes_at(self._atlas.anchor_iec_mm)
         found = self._fit(frame, view, axes, belief)
         if isinstance(found, Reason):
             return None, NoFix(found)
         sight, fit = found
         depth = fit.parameters[DEPTH]
-        flow = _flow(memory, header.time_ns, depth)
+        flow = _flow(memory, elapsed_s, depth)
         belief.mean[BREATH + 1 : BREATH + 3] = flow * self._atlas.side_modes_per_flow
         evidence = (fit.parameters, fit.information, fit.gradient)
         belief, surprise = pose_filter.correct(belief, axes, sight.path_mm, *evidence, flow, self._noise)
-        usual = (memory.residual, _elapsed_s(memory, header.time_ns)) if memory else None
+        usual = (memory.residual, elapsed_s) if memory else None
         if reason := guard.objection(fit, surprise, self._atlas.depth_range, usual):
-            return None, NoFix(reason, fit.residual)
+            return None, NoFix(reason, fit.residual, (sight.detail, fit.model))
         residual = memory.residual + _RESIDUAL_MEMORY * (fit.residual - memory.residual) if memory else fit.residual
         memory = _Memory(belief, header.time_ns, view.source_deg, depth, flow, residual)
-        return memory, self._fix(frame, belief, flow, fit.residual)
+        return memory, self._fix(frame, belief, flow, fit.residual, (sight.detail, fit.model))
 
     def _look(self, frame: Frame, view: View, axes: Array, setup_mm: Array) -> Sight | Reason:
         """Cut the window out of the frame where this setup puts it."""
@@ -192,7 +193,9 @@ class AdaptiveEstimator:
             start[NEIGHBOURHOOD:TARGET] = self._noise.neighbourhood_share * start[TARGET:]
         return sight, fit
 
-    def _fix(self, frame: Frame, belief: Belief, flow: float, residual: float) -> Fix:
+    def _fix(
+        self, frame: Frame, belief: Belief, flow: float, residual: float, comparison: Comparison | None = None
+    ) -> Fix:
         atlas, state = self._atlas, belief.mean
         departure_mm, sigma_mm = pose_filter.target_estimate(belief, self._path_iec_mm, flow)
         scores = atlas.scores_at_exhale + atlas.scores_per_breath @ (state[BREATH : BREATH + 3] + _MID_BREATH)
@@ -205,4 +208,5 @@ class AdaptiveEstimator:
             triple(sigma_mm),
             self._path_iec_mm @ state[BREATH : BREATH + 3],
             residual,
+            comparison,
         )

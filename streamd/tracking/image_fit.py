@@ -67,6 +67,7 @@ class ImageFit(NamedTuple):
     target_pixel: Array  # (row, column)
     unexplained: Array
     gain: Array
+    model: Array  # Without the gain.
 
 
 @inlined
@@ -302,7 +303,7 @@ def fit_image(tables: Tables, sight: Sight, start: Array, expected: Array, sprea
     presence, presence_sigma = _presence(shadow, gain, residual, weight)
     _add(residual, _product(gain, shadow), 1.0)
     misfit = disagreement(frame, plain, valid)
-    return ImageFit(z, information, gradient, misfit, presence, presence_sigma, pixel, residual, gain)
+    return ImageFit(z, information, gradient, misfit, presence, presence_sigma, pixel, residual, gain, plain)
 
 
 @kernel

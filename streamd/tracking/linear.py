@@ -13,7 +13,7 @@ from streamd.model.bandpass import FRAME_TAPS, bandpass
 from streamd.model.linear import LinearModel
 from streamd.model.patient import PatientModel
 from streamd.tracking.comparison import disagreement, frame_detail, remove_stripes, without_stripes
-from streamd.tracking.outcome import Fix, NoFix, Reason
+from streamd.tracking.outcome import Comparison, Fix, NoFix, Reason
 from streamd.tracking.preparation import Preparation, Window
 from streamd.wire.frames import Frame
 
@@ -66,7 +66,7 @@ def _halved(image: Array) -> Array:
 
 
 @kernel
-def _residual(basis: Array, respiratory: Array, frame: Array, valid: Array) -> float:
+def _residual(basis: Array, respiratory: Array, frame: Array, valid: Array) -> tuple[float, Comparison]:
     """At half the resolution, since the truncated rotational rank leaves little true detail at the full one."""
     fitted = np.zeros(frame.size, f32)
     for i in range(len(basis)):
@@ -76,7 +76,7 @@ def _residual(basis: Array, respiratory: Array, frame: Array, valid: Array) -> f
     whole = np.floor(_halved(valid).reshape(-1)).reshape(len(valid) // 2, -1)
     detail, trusted = frame_detail(_halved(frame), whole, (0, len(whole)))
     model = without_stripes(bandpass(_halved(fitted.reshape(frame.shape)), FRAME_TAPS), trusted)
-    return disagreement(detail, model, trusted)
+    return disagreement(detail, model, trusted), (detail, model)
 
 
 class LinearFit(NamedTuple):
@@ -123,13 +123,16 @@ class LinearEstimator:
         if isinstance(found, Reason):
             return NoFix(found)
         (fit, window), model, couch_mm = found, self._model, frame.header.couch_iec_mm
-        scores, residual = fit.scores, _residual(fit.basis, fit.respiratory, window.line_integrals, window.valid)
+        scores = fit.scores
+        residual, comparison = _residual(fit.basis, fit.respiratory, window.line_integrals, window.valid)
         if not residual <= _MAX_RESIDUAL:
-            return NoFix(Reason.POOR_FIT, residual)
+            return NoFix(Reason.POOR_FIT, residual, comparison)
         if not self._first_score_limits[0] <= scores[0] <= self._first_score_limits[1]:
-            return NoFix(Reason.OUTSIDE_MODEL, residual)
+            return NoFix(Reason.OUTSIDE_MODEL, residual, comparison)
         weights = model.motion.weights_of(scores)
         breathing_iec_mm = model.placement.iec_from_patient @ model.target.mm_per_weight @ weights
         if couch_mm:
             weights[len(scores) : len(scores) + 3] = couch_mm @ model.placement.iec_from_patient
-        return Fix(weights, (_SIGMA_MM + _SIGMA_MM_PER_RESIDUAL * residual,) * 3, breathing_iec_mm, residual)
+        return Fix(
+            weights, (_SIGMA_MM + _SIGMA_MM_PER_RESIDUAL * residual,) * 3, breathing_iec_mm, residual, comparison
+        )

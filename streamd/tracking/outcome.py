@@ -7,6 +7,8 @@ from typing import Protocol
 from streamd.arrays import Array, Triple
 from streamd.wire.frames import Frame
 
+Comparison = tuple[Array, Array]  # The band-passed window as it was seen, and as the model has it.
+
 
 class Reason(StrEnum):
     """Why the beam is held although the frame was well formed."""
@@ -31,12 +33,14 @@ class Fix:
     sigma_iec_mm: Triple
     breathing_iec_mm: Array  # The part of the target's displacement that is due to breathing, for prediction.
     residual: float  # 0 where frame and model agree, about 1 where they are unrelated.
+    comparison: Comparison | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class NoFix:
     reason: Reason
     residual: float | None = None
+    comparison: Comparison | None = None
 
 
 class Estimator(Protocol):

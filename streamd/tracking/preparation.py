@@ -17,6 +17,7 @@ from streamd.wire.frames import BadFrameError, Frame, FrameHeader
 MIN_VISIBLE_SHARE = 0.12
 _MAX_CLIPPED_SHARE = 0.5
 _MAX_FRAME_PIXEL_MM = 4.5  # At the isocentre. Coarser frames cannot place a target within a millimetre.
+_SCALE_TOLERANCE = 0.02
 _FULL_SCALE = {"uint16": 2.0**16 - 1, "uint32": 2.0**32 - 1, "float32": np.inf}
 f32 = np.float32
 
@@ -91,7 +92,13 @@ class Preparation:
             raise BadFrameError(
                 "bad_shape", f"{rows}x{columns} is not {imager.rows}x{imager.columns} binned by a whole number"
             )
-        if binning > 1 and binning * imager.pixel_mm / imager.magnification > _MAX_FRAME_PIXEL_MM:
+        pixel_mm, stated_mm = binning * imager.pixel_mm / imager.magnification, header.isocenter_pixel_mm
+        if stated_mm and not abs(stated_mm / pixel_mm - 1) <= _SCALE_TOLERANCE:
+            raise BadFrameError(
+                "wrong_geometry",
+                f"a pixel spans {stated_mm:.3f} mm at the isocentre, and the model's {pixel_mm:.3f} mm",
+            )
+        if binning > 1 and pixel_mm > _MAX_FRAME_PIXEL_MM:
             raise BadFrameError("bad_shape", f"binning by {binning} leaves pixels over {_MAX_FRAME_PIXEL_MM} mm")
 
     def full_scale(self, header: FrameHeader) -> float:

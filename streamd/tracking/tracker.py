@@ -1,5 +1,6 @@
 """One frame's way from pixels to a `track` message, and the states between which a stream moves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +11,12 @@ from streamd.model.patient import PatientModel
 from streamd.tracking.adaptive import AdaptiveEstimator
 from streamd.tracking.gate import Gate
 from streamd.tracking.linear import LinearEstimator
-from streamd.tracking.outcome import Estimator, Fix, NoFix, Reason
+from streamd.tracking.outcome import Comparison, Estimator, Fix, NoFix, Reason
 from streamd.tracking.prediction import MAX_HORIZON_MS, Predictor
 from streamd.tracking.preparation import Preparation
-from streamd.tracking.streams import StreamLedger
-from streamd.wire.frames import BadFrameError, Frame, FrameHeader
+from streamd.wire.frames import BadFrameError, Buffer, Frame, FrameHeader, decode_frame, readable_labels
 from streamd.wire.results import Track, TrackState
+from streamd.wire.streams import StreamLedger
 
 _CONFIRMING_FRAMES = 2  # Good frames in a row that pass before a lost target counts as found.
 _REENTRY_SHARE = 0.8  # Of the uncertainty limit, so that the state does not flicker at the limit.
@@ -32,6 +33,15 @@ class TrackerSettings:
         if not 0 <= self.horizon_ms <= MAX_HORIZON_MS:
             raise InputError(f"The horizon is {self.horizon_ms:g} ms; give 0 to {MAX_HORIZON_MS:g}.")
 
+    @classmethod
+    def of(
+        cls, model: PatientModel, estimator: str, horizon_ms: float, gate_mm: float | None, gate_about: str | None
+    ) -> "TrackerSettings":
+        if gate_about and gate_mm is None:
+            raise InputError("--gate-about has no tolerance; give --gate-mm too.")
+        gate = None if gate_mm is None else Gate.for_model(model, gate_mm, gate_about)
+        return cls(estimator=estimator, horizon_ms=horizon_ms, gate=gate)
+
 
 def make_estimator(model: PatientModel, name: str) -> Estimator:
     if name == "adaptive" and model.atlas:
@@ -42,9 +52,12 @@ def make_estimator(model: PatientModel, name: str) -> Estimator:
 
 
 class Tracker:
-    def __init__(self, model: PatientModel, settings: TrackerSettings) -> None:
+    def __init__(self, model: PatientModel, settings: TrackerSettings, standing_in_for: str | None = None) -> None:
+        """In a replay, frames may expect the model that this one is `standing_in_for`."""
+        self._model_ids = (None, model.model_id, standing_in_for)
         self._model, self._settings, self._preparation = model, settings, Preparation(model)
         self.streams = StreamLedger()
+        self.comparison: Comparison | None = None  # Of the last frame that was not rejected.
         self._start_stream(make_estimator(model, settings.estimator))
 
     def _start_stream(self, estimator: Estimator) -> None:
@@ -54,17 +67,26 @@ class Tracker:
         self._unconfirmed_frames = 0
         self._was_certain = False
 
+    def answer(self, parts: Sequence[Buffer]) -> tuple[Frame | None, Track]:
+        """For a message as it came; the frame is None where it is rejected."""
+        try:
+            frame = decode_frame(parts)
+            return frame, self.step(frame)
+        except BadFrameError as error:
+            return None, Track(**readable_labels(parts[0]), state="rejected", reason=error.reason, detail=str(error))
+
     def step(self, frame: Frame) -> Track:
         """Raises BadFrameError for a frame that is to be rejected."""
         header = frame.header
         self._preparation.require_shape(header)
-        if header.model_id not in (None, self._model.model_id):
+        if header.model_id not in self._model_ids:
             raise BadFrameError("wrong_model", f"the sender expects another model than {self._model.model_id}")
         previous = self.streams.current
         if self.streams.admit(header):
             resumes = previous is not None and header.resume_from == previous
             self._start_stream(self._estimator if resumes else make_estimator(self._model, self._settings.estimator))
         outcome = self._screen(frame) or self._estimator.locate(frame)
+        self.comparison = outcome.comparison
         if isinstance(outcome, NoFix):
             self._unconfirmed_frames = _CONFIRMING_FRAMES
             return _message(header, "lost", outcome.reason, outcome.residual)

@@ -8,6 +8,7 @@ from streamd.geometry.imager import Panel
 from streamd.model.patient import PatientModel
 from streamd.tracking.adaptive import AdaptiveEstimator
 from streamd.tracking.binning import area_means
+from streamd.tracking.pictures import kv_view
 from streamd.tracking.prediction import Predictor
 from streamd.tracking.tracker import Tracker, TrackerSettings
 from streamd.wire.frames import PIXEL_TYPES, Frame, FrameHeader, decode_frame, encode_frame
@@ -28,7 +29,7 @@ def warm_up(model: PatientModel, settings: TrackerSettings) -> None:
             dtype=dtype,  # type: ignore[arg-type]
         )
         frame = decode_frame(encode_frame(Frame(header, rng.uniform(100, 200, header.shape))))
-        tracker.step(frame)
+        kv_view(model, frame, tracker.step(frame), None)
     if settings.estimator == "adaptive" and model.atlas:
         AdaptiveEstimator(model, model.atlas).rehearse(frame)
     # Windows on whole blocks of pixels and windows between them take different kernels.

@@ -1,7 +1,9 @@
 """Send frames to a tracker and read its results. Each object belongs to one thread."""
 
 import time
+import uuid
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal, Self, TypeVar
 
 import msgspec
@@ -11,13 +13,22 @@ from streamd.arrays import Array, Pair, Triple, triple
 from streamd.errors import InputError
 from streamd.wire import DEFAULT_FRAMES_ENDPOINT, DEFAULT_RESULTS_ENDPOINT
 from streamd.wire.frames import PIXEL_TYPES, Frame, FrameHeader, encode_frame
-from streamd.wire.results import Result, Track, decode_result
+from streamd.wire.keys import client_options
+from streamd.wire.results import TOPICS, Result, Track, decode_result
 
 Wanted = TypeVar("Wanted", bound=Result)
+# Without them, a connection to a host that lost power stays open, and is never made again.
+_HEARTBEATS = ((zmq.HEARTBEAT_IVL, 2000), (zmq.HEARTBEAT_TIMEOUT, 10_000))
+
+
+def new_stream_name(prefix: str) -> str:
+    """One that no earlier run has used."""
+    return f"{prefix}-{uuid.uuid4().hex[:8]}"
 
 
 class _Connection:
-    def __init__(self, kind: int, endpoint: str, options: Iterable[tuple[int, int | bytes]]) -> None:
+    def __init__(self, kind: int, endpoint: str, options: Iterable[tuple[int, int | bytes]], key: Path | None) -> None:
+        options = [*options, *_HEARTBEATS, *(client_options(Path(key)) if key else ())]
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._socket = self._context.socket(kind)
         for option, value in options:
@@ -43,10 +54,12 @@ class _Connection:
 class FrameSender(_Connection):
     """Numbers the frames of one stream. A frame is never queued for a tracker that is not there."""
 
-    def __init__(self, stream: str, endpoint: str = DEFAULT_FRAMES_ENDPOINT, *, timeout_s: float = 2.0) -> None:
+    def __init__(
+        self, stream: str, endpoint: str = DEFAULT_FRAMES_ENDPOINT, *, timeout_s: float = 2.0, key: Path | None = None
+    ) -> None:
         options = [(zmq.IMMEDIATE, 1), (zmq.SNDHWM, 2), (zmq.LINGER, 500), (zmq.SNDTIMEO, int(timeout_s * 1000))]
-        super().__init__(zmq.PUSH, endpoint, options)
-        self._stream, self._next_seq = stream, 0
+        super().__init__(zmq.PUSH, endpoint, options, key)
+        self.stream, self._next_seq = stream, 0
 
     def send(
         self,
@@ -65,7 +78,7 @@ class FrameSender(_Connection):
             raise InputError(f"A frame is a 2D array of {', '.join(PIXEL_TYPES)}, not {pixels.ndim}D {pixels.dtype}.")
         header = FrameHeader(
             v=1,
-            stream=self._stream,
+            stream=self.stream,
             seq=self._next_seq,
             time_ns=int(time_ns),
             gantry_deg=float(gantry_deg),
@@ -81,21 +94,31 @@ class FrameSender(_Connection):
         return header.seq
 
     def forward(self, frame: Frame) -> None:
-        """Send a frame that has its own numbering, as part of this stream."""
-        header = msgspec.structs.replace(frame.header, stream=self._stream, sent_unix_ns=time.time_ns())
+        """Send a kV or portal frame that has its own numbering, as part of this stream."""
+        sent_unix_ns = frame.header.sent_unix_ns or time.time_ns()
+        header = msgspec.structs.replace(frame.header, stream=self.stream, sent_unix_ns=sent_unix_ns)
         self._next_seq = header.seq + 1
         try:
             self._socket.send_multipart(encode_frame(Frame(header, frame.pixels)))
         except zmq.Again as error:
-            raise TimeoutError("No tracker is taking frames; start `streamd serve`.") from error
+            raise TimeoutError(
+                "No daemon is taking frames; start `streamd serve`, or check the endpoint and the key."
+            ) from error
 
 
 class ResultReceiver(_Connection):
-    def __init__(self, endpoint: str = DEFAULT_RESULTS_ENDPOINT, *, fields: bool = False) -> None:
-        topics = [b"track", b"status", *([b"field"] if fields else [])]
-        options: list[tuple[int, int | bytes]] = [(zmq.LINGER, 0), (zmq.RCVHWM, 32 if fields else 1000)]
-        super().__init__(zmq.SUB, endpoint, options + [(zmq.SUBSCRIBE, topic) for topic in topics])
-        self._latest: Track | None = None
+    def __init__(
+        self,
+        endpoint: str = DEFAULT_RESULTS_ENDPOINT,
+        *,
+        fields: bool = False,
+        views: bool = False,
+        key: Path | None = None,
+    ) -> None:
+        unwanted = (b"field",) * (not fields) + (b"view",) * (not views)
+        topics = [(zmq.SUBSCRIBE, topic) for topic in TOPICS.values() if not topic.startswith(unwanted)]
+        super().__init__(zmq.SUB, endpoint, [(zmq.LINGER, 0), (zmq.RCVHWM, 32 if fields else 1000), *topics], key)
+        self.latest: Track | None = None
 
     def receive(self, timeout_s: float) -> Result | None:
         """The next message, or None if there was none in time."""
@@ -103,7 +126,7 @@ class ResultReceiver(_Connection):
             return None
         result = decode_result(self._socket.recv_multipart())
         if isinstance(result, Track):
-            self._latest = result
+            self.latest = result
         return result
 
     def wait_for(self, kind: type[Wanted], timeout_s: float) -> Wanted:
@@ -118,4 +141,4 @@ class ResultReceiver(_Connection):
         """Read all that waits, and hold unless the newest `track` allows the beam and has not expired."""
         while self.receive(0) is not None:
             pass
-        return self._latest is None or not self._latest.allows_beam(time.time_ns())
+        return self.latest is None or not self.latest.allows_beam(time.time_ns())

@@ -1,4 +1,4 @@
-"""A kV frame on the wire: a msgpack header, then raw little-endian pixels."""
+"""A frame on the wire: a msgpack header, then raw little-endian pixels."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from streamd.arrays import Array, Pair, Triple
+from streamd.geometry.plane import PIXEL_RANGE_MM
 
 MAX_HEADER_BYTES = 16 * 1024
 PIXEL_TYPES: dict[str, np.dtype[Any]] = {
@@ -37,13 +38,25 @@ class FrameHeader(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     panel_offset_mm: Pair | None = None
     model_id: Name | None = None
     resume_from: Name | None = None
+    isocenter_pixel_mm: Annotated[float, msgspec.Meta(gt=0, le=1000)] | None = None
+    truth_iec_mm: Triple | None = None  # From a simulator, for the console and reports. No estimate reads it.
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.gantry_deg):
             raise ValueError("gantry_deg is not finite")
-        for name, lengths_mm in (("couch_iec_mm", self.couch_iec_mm), ("panel_offset_mm", self.panel_offset_mm)):
+        for name in ("couch_iec_mm", "panel_offset_mm", "truth_iec_mm"):
+            lengths_mm = getattr(self, name)
             if lengths_mm and not math.hypot(*lengths_mm) <= _MAX_OFFSET_MM:
                 raise ValueError(f"{name} is not finite, or is longer than {_MAX_OFFSET_MM:g} mm")
+
+
+class PortalHeader(FrameHeader, frozen=True, kw_only=True, omit_defaults=True):
+    pixel_mm: Annotated[float, msgspec.Meta(ge=PIXEL_RANGE_MM[0], le=PIXEL_RANGE_MM[1])]
+    kind: Literal["integrated", "cine"] = "integrated"
+    beam: int | None = None
+    mu: Annotated[float, msgspec.Meta(ge=0, le=1e9)] | None = None
+    last: bool = False
+    patient_in_beam: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +73,7 @@ class BadFrameError(ValueError):
         self.reason = reason
 
 
-_decode_header = msgspec.msgpack.Decoder(FrameHeader).decode
+_DECODERS = {kind: msgspec.msgpack.Decoder(kind).decode for kind in (FrameHeader, PortalHeader)}
 _MALFORMED = (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError)
 
 
@@ -69,14 +82,14 @@ def encode_frame(frame: Frame) -> list[Buffer]:
     return [msgspec.msgpack.encode(frame.header), pixels.data.cast("B")]
 
 
-def decode_frame(parts: Sequence[Buffer]) -> Frame:
+def decode_frame(parts: Sequence[Buffer], kind: type[FrameHeader] = FrameHeader) -> Frame:
     """The pixels alias the second part."""
     if len(parts) != 2:
         raise BadFrameError("bad_parts", "a frame has two parts, the header and the pixels")
     if len(parts[0]) > MAX_HEADER_BYTES:
         raise BadFrameError("bad_header", f"the header has {len(parts[0])} bytes; the limit is {MAX_HEADER_BYTES}")
     try:
-        header = _decode_header(parts[0])
+        header = _DECODERS[kind](parts[0])
     except _MALFORMED as error:
         raise BadFrameError("bad_header", str(error)[:200]) from error
     (rows, columns), pixel_type = header.shape, PIXEL_TYPES[header.dtype]

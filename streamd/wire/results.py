@@ -1,4 +1,4 @@
-"""The messages that the tracker publishes: a topic, then a msgpack map."""
+"""The messages that the daemons publish: a topic, then a msgpack map."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,12 @@ import numpy as np
 
 from streamd.arrays import Triple
 from streamd.geometry.grid import Grid, Volume
+from streamd.wire.verdicts import Verdict
+from streamd.wire.views import KvView, PortalView, Truth
 
 TrackState = Literal["tracking", "acquiring", "lost", "rejected"]
+FeedState = Literal["ready", "streaming", "feed_lost"]
+Recording = Literal["off", "on", "behind", "failed"]
 
 
 class Track(msgspec.Struct, kw_only=True):
@@ -37,18 +41,31 @@ class Track(msgspec.Struct, kw_only=True):
     skipped: int = 0
     compute_us: float = 0.0
 
+    def summary(self) -> str:
+        where = " ".join(f"{mm:+7.2f}" for mm in self.target_iec_mm) + " mm" if self.target_iec_mm else ""
+        angle = "" if self.gantry_deg is None else f"gantry {self.gantry_deg:6.1f}°"
+        return f"frame {self.seq!s:>5}  {angle}  {self.state:<9} {where} {self.reason or ''}".rstrip()
+
+    def is_fresh(self, now_unix_ns: int) -> bool:
+        """A message from the future is not, since a clock that is behind would keep it alive."""
+        return abs(now_unix_ns - self.published_unix_ns) <= self.valid_for_ms * 1e6
+
     def allows_beam(self, now_unix_ns: int) -> bool:
         """Silence is a hold: a message allows the beam only until it expires."""
-        return not self.beam_hold and now_unix_ns - self.published_unix_ns <= self.valid_for_ms * 1e6
+        return not self.beam_hold and self.is_fresh(now_unix_ns)
 
 
 class Status(msgspec.Struct, kw_only=True):
     v: Literal[1] = 1
-    state: Literal["ready", "streaming", "feed_lost"]
+    state: FeedState
     beam_hold: bool
     model_id: str
-    estimator: str
+    estimator: str  # `portal` for that stage, whose `model_id` is its reference's.
     published_unix_ns: int
+    recording: Recording = "off"
+    horizon_ms: float | None = None
+    gate_mm: float | None = None
+    gate_path_iec_mm: list[Triple] | None = None
 
 
 class FieldHeader(msgspec.Struct, kw_only=True):
@@ -67,13 +84,23 @@ class Field:
     displacement: Volume
 
 
-Result = Track | Status | Field
+Result = Track | Status | Field | Verdict | KvView | PortalView | Truth
+TOPICS: dict[type, bytes] = {
+    Track: b"track",
+    Status: b"status",
+    Field: b"field",
+    Verdict: b"portal",
+    KvView: b"view.kv",
+    PortalView: b"view.portal",
+    Truth: b"view.truth",
+}
+_DECODERS = {topic: msgspec.msgpack.Decoder(kind).decode for kind, topic in TOPICS.items() if kind is not Field}
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def encode_result(result: Result) -> list[bytes | memoryview]:
     if not isinstance(result, Field):
-        return [b"track" if isinstance(result, Track) else b"status", _encode(result)]
+        return [TOPICS[type(result)], _encode(result)]
     grid = result.displacement.grid
     header = FieldHeader(
         stream=result.stream,
@@ -86,10 +113,8 @@ def encode_result(result: Result) -> list[bytes | memoryview]:
 
 
 def decode_result(parts: Sequence[bytes]) -> Result:
-    if parts[0] == b"track":
-        return msgspec.msgpack.decode(parts[1], type=Track)
-    if parts[0] == b"status":
-        return msgspec.msgpack.decode(parts[1], type=Status)
+    if decode := _DECODERS.get(parts[0]):
+        return decode(parts[1])
     header = msgspec.msgpack.decode(parts[1], type=FieldHeader)
     grid = Grid(header.origin_mm, header.spacing_mm, header.shape[:3])
     return Field(header.stream, header.seq, Volume(np.frombuffer(parts[2], "<f4").reshape(header.shape), grid))

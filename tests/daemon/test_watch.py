@@ -13,11 +13,11 @@ def stamped(watch, now_ms, sent_ms=None, period_ms=100, state="tracking", reason
 
 
 def test_three_silent_periods_lose_the_feed():
-    watch = Watch("id", "adaptive")
-    statuses = [watch.status(0, 0)]
+    watch = Watch()
+    statuses = [watch.state(0)]
     assert stamped(watch, 1000).valid_for_ms == 300
-    statuses += [watch.status(1299 * MS, 0), watch.status(1301 * MS, 0)]
-    assert [(each.state, each.beam_hold) for each in statuses] == [
+    statuses += [watch.state(1299 * MS), watch.state(1301 * MS)]
+    assert statuses == [
         ("ready", True),
         ("streaming", False),
         ("feed_lost", True),
@@ -26,15 +26,15 @@ def test_three_silent_periods_lose_the_feed():
 
 @pytest.mark.parametrize(("sent_ms", "reason"), [(None, None), (4990, None), (4000, "stale"), (6000, "stale")])
 def test_a_stale_frame_holds(sent_ms, reason):
-    track = stamped(Watch("id", "adaptive"), 5000, sent_ms)
+    track = stamped(Watch(), 5000, sent_ms)
     assert (track.beam_hold, track.reason) == (reason is not None, reason)
 
 
 def test_a_second_sender_holds_the_first_one_too():
-    watch = Watch("id", "adaptive")
+    watch = Watch()
     stamped(watch, 0, state="rejected", reason="two_senders")
     assert [stamped(watch, now_ms).reason for now_ms in (500, 1500)] == ["two_senders", None]
 
 
 def test_a_long_pause_in_the_senders_clock_cannot_stretch_validity():
-    assert stamped(Watch("id", "adaptive"), 0, period_ms=60_000).valid_for_ms == 1000
+    assert stamped(Watch(), 0, period_ms=60_000).valid_for_ms == 1000

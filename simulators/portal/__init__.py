@@ -1,0 +1,1 @@
+"""Simulated beams, portal images and cine arcs, and the studies made on them."""

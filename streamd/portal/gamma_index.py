@@ -1,0 +1,147 @@
+"""The gamma index, without interpolation error. It compares what it is given, and neither aligns nor scales."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamd.arrays import Array, Pair
+from streamd.errors import InputError
+from streamd.geometry.plane import Picture, Plane
+from streamd.portal.gamma_search import exact_gamma
+from streamd.portal.screening import repaired
+
+SEARCH_MM = 10.0
+_SPIKE_RATIO = 1.25  # A maximum this far above the repaired image's is a faulty pixel.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criteria:
+    dose_percent: float
+    distance_mm: float
+    cutoff_percent: float
+    local: bool
+
+    def __post_init__(self) -> None:
+        if not (0 < self.dose_percent <= 100 and 0 < self.distance_mm <= 50 and 0 <= self.cutoff_percent <= 100):
+            raise InputError(
+                "Gamma needs a dose above 0 and up to 100%, a distance up to 50 mm, and a cutoff of 0 to 100%."
+            )
+
+    def __str__(self) -> str:
+        mode = "local" if self.local else "global"
+        return f"{self.dose_percent:g}%, {self.distance_mm:g} mm, {mode}, {self.cutoff_percent:g}% cutoff"
+
+
+PRESETS = {
+    "paper": Criteria(dose_percent=3, distance_mm=3, cutoff_percent=20, local=True),
+    "tg218": Criteria(dose_percent=3, distance_mm=2, cutoff_percent=10, local=False),
+}
+
+
+def _maximum(reference: Picture, row_maxima: Array) -> float:
+    values, row = reference.values, int(row_maxima.argmax())
+    column, top = int(values[row].argmax()), float(row_maxima[row])
+    around = Picture(values[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3], reference.plane)
+    if top <= _SPIKE_RATIO * repaired(around).values.max():
+        return top
+    sound = float(repaired(reference).values.max())
+    return sound if 0 < sound < top / _SPIKE_RATIO else top
+
+
+def dose_levels(reference: Picture, criteria: Criteria) -> tuple[float, float, float]:
+    """The cutoff, and the dose criterion as a share of the local dose plus a fixed dose."""
+    row_maxima = reference.values.max(axis=1)
+    if not 0 < row_maxima.max() < math.inf:
+        raise InputError("The reference has no dose, or has values that are not finite; give another.")
+    top, share = _maximum(reference, row_maxima), criteria.dose_percent / 100
+    cutoff = float(reference.values.dtype.type(criteria.cutoff_percent / 100 * top) or -math.inf)
+    return (cutoff, share, 0.0) if criteria.local else (cutoff, 0.0, share * top)
+
+
+def _search(
+    reference: Picture, measured: Picture, distance_mm: float, reach_mm: float, levels: tuple[float, float, float]
+) -> Array:
+    result = np.full(reference.values.shape, np.nan, np.float32)
+    lit = np.flatnonzero(reference.values.max(axis=1) >= levels[0])
+    rows = slice(int(lit[0]), int(lit[-1]) + 1)
+    (across_mm, down_mm), (left_mm, top_mm) = measured.plane.pixel_mm, measured.plane.point_mm(0, 0)
+    x_mm, y_mm = reference.plane.axes_mm()
+    rows_at = (y_mm[rows] - top_mm) / down_mm
+    first = int(np.clip(rows_at[0] - reach_mm / down_mm - 1, 0, len(measured.values) - 2))
+    last = int(np.clip(rows_at[-1] + reach_mm / down_mm + 2, first + 2, len(measured.values)))
+    kind = np.result_type(reference.values, measured.values)
+    exact_gamma(
+        np.require(reference.values[rows], kind, ["C", "W"]),
+        rows_at - first,
+        (x_mm - left_mm) / across_mm,
+        np.require(measured.values[first:last], kind, ["C", "W"]),
+        across_mm / distance_mm,
+        down_mm / distance_mm,
+        reach_mm / distance_mm,
+        *levels,
+        result[rows],
+    )
+    return result
+
+
+def gamma_map(reference: Picture, measured: Picture, criteria: Criteria) -> Array:
+    """On the reference's grid. NaN below the cutoff, and infinite where nothing was measured within the search."""
+    reach_mm = max(SEARCH_MM, 2 * criteria.distance_mm)
+    return _search(reference, measured, criteria.distance_mm, reach_mm, dose_levels(reference, criteria))
+
+
+def same_grid_pass_percent(reference: Picture, measured: Array, criteria: Criteria) -> float:
+    """The same rate as from `gamma_map`, searching only where dose alone fails. What was not measured fails."""
+    cutoff, share, dose = levels = dose_levels(reference, criteria)
+    judged = reference.values >= cutoff
+    doubtful = judged & ~(
+        np.abs(measured - reference.values) <= np.float32(share) * reference.values + np.float32(dose)
+    )
+    if not doubtful.any():
+        return 100.0
+    rest = Picture(np.where(doubtful, reference.values, np.float32(-np.inf)), reference.plane)
+    distance_mm = criteria.distance_mm
+    gammas = _search(rest, Picture(np.nan_to_num(measured), reference.plane), distance_mm, distance_mm, levels)
+    return 100 - 100 * int(np.count_nonzero(doubtful & ~(gammas <= 1))) / int(np.count_nonzero(judged))
+
+
+def pass_percent(gammas: Array) -> float:
+    return 100 * int(np.count_nonzero(gammas <= 1)) / int(np.count_nonzero(gammas >= 0))
+
+
+def _as_picture(image: ArrayLike, pixel_mm: float | Pair, name: str) -> Picture:
+    values = np.asarray(image)
+    if values.ndim != 2 or min(values.shape) < 2 or values.dtype.kind not in "iuf":
+        raise InputError(f"The {name} image is {values.dtype} of shape {values.shape}; give numbers, at least 2×2.")
+    values = values.astype(np.result_type(values.dtype.newbyteorder("="), np.float32), copy=False)
+    if not np.isfinite(values).all():
+        raise InputError(f"The {name} image has values that are not finite; replace them.")
+    down_mm, across_mm = np.broadcast_to(np.asarray(pixel_mm, float), 2)
+    if not (1e-3 <= across_mm <= 1e3 and 1e-3 <= down_mm <= 1e3):
+        raise InputError(f"The {name} image's pixels are {pixel_mm} mm; give a size from 0.001 to 1000.")
+    return Picture(values, Plane((values.shape[0], values.shape[1]), (float(across_mm), float(down_mm))))
+
+
+def gamma(
+    reference: ArrayLike,
+    measured: ArrayLike,
+    pixel_mm: float | Pair = 0.37,
+    dose_percent: float = 3,
+    distance_mm: float = 3,
+    cutoff_percent: float = 20,
+    local: bool = True,
+    *,
+    measured_pixel_mm: float | Pair | None = None,
+) -> Array:
+    """The gamma of each reference pixel, searched to 10 mm. NaN only below the cutoff.
+
+    A pair of pixel sizes is (between rows, between columns). Unequal grids need `measured_pixel_mm`, and share a centre.
+    """
+    criteria = Criteria(dose_percent=dose_percent, distance_mm=distance_mm, cutoff_percent=cutoff_percent, local=local)
+    first = _as_picture(reference, pixel_mm, "reference")
+    second = _as_picture(measured, pixel_mm if measured_pixel_mm is None else measured_pixel_mm, "measured")
+    if measured_pixel_mm is None and first.plane.shape != second.plane.shape:
+        raise InputError(f"The images are {first.plane.shape} and {second.plane.shape}; give measured_pixel_mm.")
+    return gamma_map(first, second, criteria)

@@ -1,0 +1,1 @@
+"""Keep what a daemon received and published, and read it back."""
