@@ -48,6 +48,7 @@ class ArcSpec:
     trace: str | None = None
     shift_mm: float = 4.0
     drift_mm: float = 4.0
+    breathes: bool = True
 
     def __post_init__(self) -> None:
         if not (0 < self.rate_hz <= 100 and 1 <= self.duration_s * self.rate_hz <= MAX_FRAMES and self.binning >= 1):
@@ -67,7 +68,8 @@ class Arc:
     pixels: Array  # [frame, row, column]
 
     def frames(self, stream: str = "arc") -> Iterator[Frame]:
-        for seq, time_s, gantry_deg, pixels in zip(self.seq, self.times_s, self.gantry_deg, self.pixels, strict=True):
+        columns = (self.seq, self.times_s, self.gantry_deg, self.truth_iec_mm, self.pixels)
+        for seq, time_s, gantry_deg, truth_mm, pixels in zip(*columns, strict=True):
             header = FrameHeader(
                 v=1,
                 stream=stream,
@@ -76,6 +78,7 @@ class Arc:
                 gantry_deg=float(gantry_deg),
                 shape=pixels.shape,
                 dtype="uint16",
+                truth_iec_mm=triple(truth_mm),
             )
             yield Frame(header, np.asarray(pixels))
 
@@ -108,8 +111,8 @@ def postures(spec: ArcSpec, times_s: Array) -> list[Posture]:
     reach_mm, density = rng.uniform(20, 60), 1 + rng.uniform(-0.15, 0.15) * (Effect.LUNG_DENSITY in spec.effects)
     return [
         Posture(
-            depth=depth,
-            hysteresis=hysteresis,
+            depth=depth * spec.breathes,
+            hysteresis=hysteresis * spec.breathes,
             phase=(time_s / REGULAR_PERIOD_S + 0.5) % 1,
             drift_mm=triple(drift_mm),
             drift_reach_mm=reach_mm,

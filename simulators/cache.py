@@ -16,7 +16,7 @@ from simulators.arc import Arc, ArcSpec, Subject, render_arc
 from streamd.geometry.imager import Imager
 
 MAX_BYTES = 4_000_000_000  # Beyond it, the entries used longest ago go.
-_OFFLINE_PACKAGES = ("formats", "geometry", "model", "training")
+_OFFLINE_PACKAGES = ("evaluation", "formats", "geometry", "model", "training")
 
 
 def _files(paths: Iterable[Path]) -> list[Path]:
@@ -38,7 +38,7 @@ def cached(recipe: object, inputs: Iterable[Path], build: Callable[[Path], objec
         digest.update(f"{file.resolve()} {file.stat().st_size} {file.stat().st_mtime_ns}".encode())
     product = Path(streamd.__path__[0])
     for folder in (Path(simulators.__path__[0]), *(product / name for name in _OFFLINE_PACKAGES)):
-        for source in sorted(folder.glob("*.py")):
+        for source in sorted([*folder.glob("*.py"), *folder.glob("portal/*.py")]):
             digest.update(source.read_bytes())
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamd-sim"
     entry = root / digest.hexdigest()[:24]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simulators.effects import ALL_EFFECTS, Effect
+from simulators.portal.cli import add_portal_commands
 from streamd.cli.arguments import add_client_arguments, point, run
 from streamd.cli.serve import ESTIMATORS
 
@@ -44,10 +45,12 @@ def _add_arc_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _dispatch(arguments: argparse.Namespace) -> int | None:
     from simulators import commands
+    from simulators.portal import commands as portal_commands
     from streamd.parallel import show_progress
 
-    show_progress.set(arguments.command != "bench")
-    status: int | None = getattr(commands, arguments.command)(arguments)
+    show_progress.set(arguments.command not in ("bench", "stress", "commission"))
+    name = arguments.command.replace("-", "_")
+    status: int | None = (getattr(commands, name, None) or getattr(portal_commands, name))(arguments)
     return status
 
 
@@ -59,8 +62,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
 
-    demo = command("demo", "Train on the built-in patient, start the tracker, play an arc at it and score it.")
-    demo.add_argument("--headless", action="store_true", help="print the scores only, not each second's position")
+    demo = command("demo", "Run the whole product on the built-in patient for one arc, and score it.")
+    demo.add_argument("--headless", action="store_true", help="no console; print the scores only")
+    demo.add_argument("--record", metavar="DIR", type=Path, help="keep both daemons' recordings there")
     demo.add_argument("--estimator", choices=ESTIMATORS, default="adaptive")
     _add_arc_arguments(demo)
 
@@ -95,6 +99,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     bench = command("bench", "Run the benchmarks, each beside its peer or baseline.")
     bench.add_argument("--only", choices=BENCHMARKS, action="append", help="may repeat")
 
-    for each in (demo, arc, cohort, predict, bench):
+    ball = command("ball", "Write a vendor's files of a ball at a known offset, to try `streamd geometry` on.")
+    ball.add_argument("out", metavar="DIR", type=Path)
+    ball.add_argument("--imager", default="truebeam", metavar="NAME_OR_TOML", help="(truebeam)")
+    ball.add_argument("--ball-iec-mm", type=point, default=(30, 20, -12), metavar="X,Y,Z", help="(30,20,-12)")
+    ball.add_argument("--format", choices=("xim", "hnd", "hnc", "his", "dcm"), default="xim")
+
+    commission = command(
+        "commission", "Test a running tracker's signs, accuracy, holds and latency, and write a report."
+    )
+    commission.add_argument("--model", required=True, type=Path, help="the one that the tracker runs")
+    commission.add_argument("--out", required=True, metavar="FILE.html", type=Path)
+    add_client_arguments(commission)
+
+    stress = command("stress", "Try the daemons with floods, garbage, kills and a full disk, and fuzz the parsers.")
+    stress.add_argument(
+        "--only", choices=("fuzz", "endurance", "flood", "recovery", "load"), action="append", help="may repeat"
+    )
+    stress.add_argument("--count", type=int, default=200_000, metavar="N", help="of frames, for endurance (200000)")
+    stress.add_argument("--fuzz-s", type=float, default=60, metavar="N", help="(60)")
+
+    for each in (demo, arc, cohort, predict, bench, commission, stress, *add_portal_commands(command)):
         each.add_argument("--json", action="store_true")
     return run(parser, argv)

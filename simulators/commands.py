@@ -11,20 +11,21 @@ import numpy as np
 from simulators import cases, prediction_study
 from simulators.arc import Arc, ArcSpec, Subject
 from simulators.cache import cached_arc
+from simulators.checks import report_checks
 from simulators.cohort import NO_TRACKING, run_case, untracked
-from simulators.demo import built_in_arc, built_in_model
 from simulators.dicom_export import PLAN_FILE, STRUCTURES_FILE, TARGET_ROI, export_patient, exported_patient
 from simulators.effects import ALL_EFFECTS, PATIENT_EFFECTS
-from simulators.feed import Playback, play, running, tracker_command
+from simulators.feed import Playback, play
 from simulators.patient import PatientSpec, SimulatedPatient
 from simulators.playback import PhasePlayback
+from simulators.portal.commands import portal_scores
 from simulators.scoring import Errors, table_heading, table_row
 from simulators.traces import read_trace
+from simulators.whole_demo import run_demo
 from streamd.cli.arguments import given_fields, print_json, say
 from streamd.errors import InputError
 from streamd.model.file import read_model
 from streamd.model.patient import PatientModel
-from streamd.wire.results import Track
 
 _TITLE_WIDTH = 52
 
@@ -36,14 +37,14 @@ def _arc_spec(arguments: argparse.Namespace) -> ArcSpec:
     return dataclasses.replace(spec, effects=spec.effects - arguments.without)
 
 
-def _report_arc(arc: Arc, playback: Playback, model: PatientModel, as_json: bool) -> int:
+def _report_arc(arc: Arc, playback: Playback, model: PatientModel, as_json: bool, more: dict[str, Any]) -> int:
     """Fails where nothing was tracked."""
     errors = {"tracker": Errors.of(arc, playback.tracks), NO_TRACKING: untracked(model, arc)}
     holds = dict(Counter(track.reason for track in playback.tracks if track.beam_hold))
     p50_ms, p99_ms = np.percentile(playback.latencies_ms or [0], [50, 99])
     if as_json:
         counts = {"answered": len(playback.tracks), "fields": playback.fields, "holds": holds}
-        print_json(errors["tracker"].measures() | counts | {"latency_p50_ms": p50_ms, "latency_p99_ms": p99_ms})
+        print_json(errors["tracker"].measures() | counts | {"latency_p50_ms": p50_ms, "latency_p99_ms": p99_ms} | more)
     else:
         print(table_heading(12), *(table_row(name, 12, each) for name, each in errors.items()), sep="\n")
         print(f"{len(arc.seq)} frames sent, {len(playback.tracks)} answered, {playback.fields} fields received.")
@@ -52,23 +53,13 @@ def _report_arc(arc: Arc, playback: Playback, model: PatientModel, as_json: bool
     return 0 if len(errors["tracker"].errors_mm) else 1
 
 
-def _narrate(track: Track) -> None:
-    if (track.seq or 0) % 7 == 0:
-        where = " ".join(f"{mm:+6.1f}" for mm in track.target_iec_mm) + " mm" if track.target_iec_mm else track.reason
-        say(f"gantry {track.gantry_deg:5.1f}°  {track.state:<9}  {where}")
-
-
 def demo(arguments: argparse.Namespace) -> int:
-    spec, patient = _arc_spec(arguments), PatientSpec()
-    model, rendered = built_in_model(patient), built_in_arc(patient, spec)
-    with running(tracker_command(model, "--estimator", arguments.estimator)) as daemon:
-        say(f"Playing {len(rendered.seq)} frames.")
-        endpoints, watcher = (
-            (daemon.endpoints.frames, daemon.endpoints.results),
-            None if arguments.headless else _narrate,
-        )
-        playback = play(rendered.frames(), *endpoints, speed=arguments.speed, fields=True, watcher=watcher)
-    return _report_arc(rendered, playback, read_model(model), arguments.json)
+    run = run_demo(_arc_spec(arguments), arguments.estimator, arguments.speed, arguments.headless, arguments.record)
+    record, words = portal_scores(run.judged)
+    status = _report_arc(run.arc, run.tracked, run.model, arguments.json, {"portal": record})
+    if not arguments.json:
+        print(run.fault_words, words, sep="\n")
+    return status
 
 
 def phantom(arguments: argparse.Namespace) -> None:
@@ -94,8 +85,10 @@ def arc(arguments: argparse.Namespace) -> int:
 
     inputs = [arguments.patient] if patient is None else [Path(patient.ct)] if patient.ct else []
     rendered = cached_arc((patient or model.model_id, model.placement), inputs, subject, model.imager, spec)
-    playback = play(rendered.frames(), arguments.frames, arguments.results, speed=arguments.speed, fields=True)
-    return _report_arc(rendered, playback, model, arguments.json)
+    playback = play(
+        rendered.frames(), arguments.frames, arguments.results, speed=arguments.speed, fields=True, key=arguments.key
+    )
+    return _report_arc(rendered, playback, model, arguments.json, {})
 
 
 def cohort(arguments: argparse.Namespace) -> None:
@@ -137,6 +130,40 @@ def predict(arguments: argparse.Namespace) -> None:
             else:
                 errors_mm = f"{score.streamd_mm:9.3f}{score.ridge_mm:9.3f}{score.unpredicted_mm:9.3f}"
                 print(f"{score.trace:<{_TITLE_WIDTH}} {horizon_ms:4d} ms{errors_mm}")
+
+
+def ball(arguments: argparse.Namespace) -> None:
+    from simulators.ball import ball_frames
+    from simulators.vendor_files import write_scan
+    from streamd.formats.imager_file import read_imager
+
+    if arguments.out.exists() and any(arguments.out.iterdir()):
+        raise InputError(f"{arguments.out} is not empty; give a new folder.")
+    imager = read_imager(arguments.imager).imager
+    write_scan(ball_frames(imager, arguments.ball_iec_mm, binning=1), imager, arguments.out, arguments.format)
+    say(f"Wrote {arguments.out}")
+
+
+def commission(arguments: argparse.Namespace) -> int:
+    from simulators.commissioning import Commissioning
+    from streamd.output import require_other
+    from streamd.reports.page import write_report
+
+    require_other(arguments.out, [arguments.model])
+    run = Commissioning(read_model(arguments.model), arguments.frames, arguments.results, arguments.key)
+    checks = report_checks(run.checks(), arguments.json)
+    write_report(run.report(checks), arguments.out)
+    say(f"Wrote {arguments.out}")
+    return int(not all(each.passed for each in checks))
+
+
+def stress(arguments: argparse.Namespace) -> int:
+    from simulators.stress.suite import run_trials
+
+    if not (100 <= arguments.count <= 10**7 and 0 < arguments.fuzz_s <= 86_400):
+        raise InputError("Give a --count of 100 to 10,000,000, and a --fuzz-s of up to a day.")
+    checks = report_checks(run_trials(arguments.only, arguments.count, arguments.fuzz_s), arguments.json)
+    return int(not all(each.passed for each in checks))
 
 
 def bench(arguments: argparse.Namespace) -> None:

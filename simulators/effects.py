@@ -1,6 +1,9 @@
-"""The ways in which a treatment room differs from a 4D CT. Each can be switched on its own."""
+"""The ways in which a treatment room differs from a 4D CT, and a delivery from its plan."""
 
 from enum import StrEnum
+
+BEAM_KINDS = ("sliding-window", "step-and-shoot", "vmat", "picket-fence")
+DELIVERY_FAULTS = ("leaf", "stuck-leaf", "wrong-plan", "output", "missing-segment")
 
 
 class Effect(StrEnum):

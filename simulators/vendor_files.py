@@ -12,8 +12,6 @@ from streamd.arrays import Array
 from streamd.geometry.imager import Imager
 from streamd.wire.frames import Frame
 
-FORMATS = ("xim", "hnd", "hnc", "his", "dcm")
-
 
 def _compressed(pixels: Array) -> tuple[bytes, bytes]:
     """Varian's codes, and the first row followed by the differences."""

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from streamd.arrays import Array
 from streamd.errors import InputError
+
+_DERIVED = (".html", ".csv", ".ref")
 
 
 @contextmanager
@@ -35,3 +37,14 @@ def atomic_path(destination: Path) -> Iterator[Path]:
 def save_array(values: Array, destination: Path) -> None:
     with atomic_path(destination) as draft, draft.open("wb") as file:
         np.save(file, values)
+
+
+def require_other(destination: Path | None, sources: Iterable[Path]) -> None:
+    """Refuse to write over an input, or over a file in an input folder."""
+    if destination and destination.exists():
+        for source in sources:
+            if source.exists() and (
+                source.samefile(destination)
+                or (source.samefile(destination.parent) and destination.suffix not in _DERIVED)
+            ):
+                raise InputError(f"{destination} is one of the inputs; write to another file.")

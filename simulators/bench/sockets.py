@@ -8,7 +8,8 @@ from simulators.bench.memory import memory_gb
 from simulators.bench.rows import Row
 from simulators.bench.subject import PATIENT, room_arc
 from simulators.demo import built_in_model
-from simulators.feed import play, running, tracker_command
+from simulators.feed import play
+from simulators.processes import running, tracker_command
 
 _ARCS = 10
 
@@ -16,9 +17,9 @@ _ARCS = 10
 def latency() -> Iterator[Row]:
     model, arc = built_in_model(PATIENT), room_arc()
 
-    def percentiles_ms(command: list[str]) -> list[float]:
+    def percentiles_ms(command: list[object]) -> list[float]:
         with running(command) as daemon:
-            playback = play(arc.frames(), daemon.endpoints.frames, daemon.endpoints.results)
+            playback = play(arc.frames(), *daemon.sockets)
         return list(map(float, np.percentile(playback.latencies_ms, [50, 99])))
 
     floor_ms = percentiles_ms(["simulators.bench.null_daemon"])
@@ -34,7 +35,7 @@ def daemon_memory() -> Iterator[Row]:
     with running(tracker_command(model)) as daemon:
         resident_gb = []
         for _ in range(_ARCS):
-            play(arc.frames(), daemon.endpoints.frames, daemon.endpoints.results, speed=0, fields=True)
+            play(arc.frames(), *daemon.sockets, speed=0, fields=True)
             resident_gb.append(memory_gb(daemon.process.pid, "VmRSS"))
         yield Row("Peak memory of the daemon", "GB", memory_gb(daemon.process.pid, "VmHWM"), "limit", 1.0)
     yield Row(

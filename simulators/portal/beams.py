@@ -9,13 +9,12 @@ from pydicom import uid
 from scipy import ndimage
 
 from simulators.dicom_export import Study, decimals, item
+from simulators.effects import BEAM_KINDS, DELIVERY_FAULTS
 from streamd.arrays import Array
 from streamd.errors import InputError
 from streamd.geometry.beam import Beam, Layer
 from streamd.portal.picket import LEAF_BOUNDARIES_MM
 
-KINDS = ("sliding-window", "step-and-shoot", "vmat", "picket-fence")
-FAULTS = ("leaf", "stuck-leaf", "wrong-plan", "output", "missing-segment")
 _BOUNDARIES_MM = LEAF_BOUNDARIES_MM["millennium120"]
 _MIDDLES_MM = (_BOUNDARIES_MM[1:] + _BOUNDARIES_MM[:-1]) / 2
 _PARKED_MM = -150.0  # Behind the jaw.
@@ -70,7 +69,7 @@ def _vmat(rng: np.random.Generator, ends_mm: Array, points: int) -> tuple[Array,
 
 
 def make_beam(kind: str, seed: int, number: int = 1) -> Beam:
-    rng = np.random.default_rng([seed, KINDS.index(kind)])
+    rng = np.random.default_rng([seed, BEAM_KINDS.index(kind)])
     used, ends_mm = _outline(rng)
     gantry_deg, collimator_deg, total_mu = None, 90.0, 100.0
     if kind == "sliding-window":
@@ -111,8 +110,8 @@ class Fault:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.kind not in FAULTS or not 0 <= self.from_share < 1:
-            raise InputError(f"A fault is one of {', '.join(FAULTS)}, and starts at a share from 0 up to 1.")
+        if self.kind not in DELIVERY_FAULTS or not 0 <= self.from_share < 1:
+            raise InputError(f"A fault is one of {', '.join(DELIVERY_FAULTS)}, and starts at a share from 0 up to 1.")
 
     def leaf(self, beam: Beam) -> tuple[int, int]:
         """The bank and the pair, both from 0: one that is open, and clear of the jaws, when the fault starts."""

@@ -1,12 +1,15 @@
 """The cine frames of a delivery, in air or through the breathing patient, with a fault if one is asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
+import msgspec
 import numpy as np
 from scipy import ndimage
 
 from simulators.arc import ArcSpec, Subject, postures
+from simulators.cache import cached
 from simulators.portal.beams import Fault
 from simulators.portal.panel import COUNTS_PER_MU, Panel
 from streamd.arrays import Array
@@ -16,8 +19,10 @@ from streamd.geometry.imager import Panel as Grid2D
 from streamd.geometry.imager import View
 from streamd.geometry.plane import Plane
 from streamd.geometry.projector import Projector
-from streamd.wire.frames import Frame, PortalHeader
+from streamd.parallel import parallel_map
+from streamd.wire.frames import Frame, FrameHeader, PortalHeader
 
+SMALL_PANEL = Plane((224, 224), (0.74, 0.74))  # Quick to simulate, and wide enough for the built-in beams.
 _MV_OVER_KV = 0.24  # Water attenuates 6 MV about this much as strongly as it does the kV beam.
 _SCATTER_SHARE = 0.1
 _SAG_MM = 0.4
@@ -47,6 +52,7 @@ class Cine:
     def __init__(self, beam: Beam, panel: Panel, spec: CineSpec, patient: Subject | None = None) -> None:
         self.beam, self._panel, self._spec, self._patient = beam, panel, spec, patient
         self.count, rng = round(spec.duration_s * spec.rate_hz), np.random.default_rng([spec.seed, 13])
+        self.shape = panel.plane.shape
         self._progress = np.linspace(0, beam.end, self.count + 1)
         self._sound = panel.jittered(beam, rng)
         self._faulty = spec.fault.applied(self._sound) if spec.fault else self._sound
@@ -100,9 +106,25 @@ class Cine:
         )
         return Frame(header, pixels.clip(0, 65535).astype(np.uint16))
 
-    def frames(self) -> Iterator[Frame]:
-        return map(self.frame, self.kept)
-
 
 def _bell(plane: Plane) -> Array:
     return np.outer(*(np.exp(-((each / 120) ** 2)) for each in plane.axes_mm()[::-1])).astype(np.float32)
+
+
+def cached_frames(recipe: object, inputs: Iterable[Path], make: Callable[[], Cine]) -> list[Frame]:
+    def build(folder: Path) -> None:
+        cine = make()
+        pixels = np.lib.format.open_memmap(folder / "pixels.npy", "w+", np.uint16, (len(cine.kept), *cine.shape))
+
+        def render(index: int) -> FrameHeader:
+            frame = cine.frame(cine.kept[index])
+            pixels[index] = frame.pixels
+            return frame.header
+
+        (folder / "headers").write_bytes(
+            msgspec.msgpack.encode(parallel_map(render, range(len(pixels)), "Rendering the cine"))
+        )
+
+    folder = cached(("cine", recipe), inputs, build)
+    headers = msgspec.msgpack.decode((folder / "headers").read_bytes(), type=list[PortalHeader])
+    return list(map(Frame, headers, np.asarray(np.load(folder / "pixels.npy", mmap_mode="r"))))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simulators.portal.registration_study import around_field
 from streamd.arrays import Array
 from streamd.errors import InputError
 from streamd.geometry.plane import Picture, Window
@@ -22,7 +23,34 @@ from streamd.portal.reference import Reference, mean_of_repeats
 from streamd.portal.screening import screened
 from streamd.wire.studies import Cell, DetectionTable
 
-_MARGIN_MM = 12.0
+# The best accuracy in each row of the paper's Table III, in percent.
+_PUBLISHED = (
+    56,
+    77,
+    99,
+    100,
+    71,
+    94,
+    100,
+    100,
+    79,
+    97,
+    100,
+    100,
+    92,
+    100,
+    100,
+    100,
+    96,
+    100,
+    100,
+    100,
+    97,
+    100,
+    100,
+    100,
+)
+PUBLISHED_TABLE_III = dict(zip(map(str, ANOMALIES), _PUBLISHED, strict=True))
 _PLACED_PIXELS = 3  # A found anomaly's centre lies this near the true rectangle, with the true sign.
 
 
@@ -36,12 +64,9 @@ class Trial:
 
 class FieldStudy:
     def __init__(self, references: Sequence[Picture], tests: Sequence[Picture], first_only: bool) -> None:
-        if len(references) < 2 or len({each.plane.shape for each in (*references, *tests)}) > 1:
+        if len(references) < 2 or len(tests) < 2 or len({each.plane.shape for each in (*references, *tests)}) > 1:
             raise InputError("A study needs at least four repeats of a field, all of one size.")
-        first = references[0]
-        window = first.plane.window_around(first.values > 0.1 * first.values.max(), _MARGIN_MM)
-        cropped, self._tests = ([each.cropped(window) for each in group] for group in (references, tests))
-        self._tests = [Picture(each.values, cropped[0].plane) for each in self._tests]
+        cropped, self._tests = ([around_field(each, references[0]) for each in group] for group in (references, tests))
         mean, noise = mean_of_repeats(
             [screened(each) for each in cropped], [f"Repeat {at + 1}" for at in range(len(cropped))]
         )

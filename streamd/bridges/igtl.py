@@ -1,4 +1,4 @@
-"""An OpenIGTLink server for 3D Slicer. pyigtl's own server is not used, since it keeps old messages for late clients."""
+"""An OpenIGTLink server for 3D Slicer. pyigtl's own server would hand old messages to a late client."""
 
 import contextlib
 import socket

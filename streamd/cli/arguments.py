@@ -53,7 +53,7 @@ def print_json(record: dict[str, Any]) -> None:
 
 
 def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
-    """Each module is a command: its name, its docstring, `add_arguments`, and `run` unless it has commands of its own."""
+    """Each module is a command: its name, its docstring, `add_arguments`, and `run` unless it is a group."""
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in modules:
         name = module.__name__.rpartition(".")[2].replace("_", "-")

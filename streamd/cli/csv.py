@@ -12,8 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from streamd.output import require_other
     from streamd.recording.reader import read_exchanges
     from streamd.recording.table import write_csv
 
+    require_other(arguments.out, [arguments.recording])
     count = write_csv((each.result for each in read_exchanges(arguments.recording)), arguments.out)
     say(f"Wrote {count} rows to {arguments.out}")

@@ -26,7 +26,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"Cannot draw to {arguments.plots}; give a .png, .svg or .pdf file in a folder that exists.")
     imager, options = read_imager(arguments.imager).imager, training_options(arguments)
     scan, placement = read_scan(arguments, read_given_plan(arguments), [])
-    experiment = leave_one_phase_out(scan, imager, placement, options, adaptive=not arguments.paper_only)
+    estimators = ["static", "bilinear"] + ["adaptive"] * (not arguments.paper_only)
+    experiment = leave_one_phase_out(scan, imager, placement, options, estimators)
     if arguments.json:
         print_json(experiment.summary())
     else:

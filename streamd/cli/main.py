@@ -3,7 +3,22 @@
 import argparse
 from collections.abc import Sequence
 
-from streamd.cli import bridge, csv, evaluate, export, geometry, inspect, keys, portal, replay, serve, track, train
+from streamd.cli import (
+    bridge,
+    console,
+    csv,
+    evaluate,
+    export,
+    geometry,
+    inspect,
+    keys,
+    portal,
+    replay,
+    report,
+    serve,
+    track,
+    train,
+)
 from streamd.cli.arguments import add_commands, run
 
 
@@ -11,5 +26,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="streamd", description="Track a lung tumour in kV frames. Research software, not a medical device."
     )
-    add_commands(parser, train, inspect, evaluate, serve, track, replay, csv, export, portal, bridge, geometry, keys)
+    add_commands(
+        parser,
+        train,
+        inspect,
+        evaluate,
+        serve,
+        track,
+        replay,
+        csv,
+        report,
+        console,
+        export,
+        portal,
+        bridge,
+        geometry,
+        keys,
+    )
     return run(parser, argv)

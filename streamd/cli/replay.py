@@ -16,8 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from streamd.model.file import read_model
+    from streamd.output import require_other
     from streamd.tracking.replay import Replay
 
+    require_other(arguments.csv, [arguments.recording, arguments.model])
     changes = {key: getattr(arguments, key) for key in ("estimator", "horizon_ms", "gate_mm", "gate_about")}
     replay = Replay(read_model(arguments.model), {key: value for key, value in changes.items() if value is not None})
     report_tracks(replay.tracks(arguments.recording), arguments)

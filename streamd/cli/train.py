@@ -14,7 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from dataclasses import replace
+
     from streamd.cli.scan_input import read_given_plan, read_scan, read_structures, training_options
+    from streamd.evaluation.survey import survey
     from streamd.formats.imager_file import read_imager
     from streamd.model.file import write_model
     from streamd.output import atomic_path
@@ -25,5 +28,6 @@ def run(arguments: argparse.Namespace) -> None:
     structures = read_structures(arguments)
     with atomic_path(arguments.out) as draft:
         scan, placement = read_scan(arguments, plan, structures)
-        model_id = write_model(train(scan, profile, placement, options), draft)
+        model = train(scan, profile, placement, options)
+        model_id = write_model(replace(model, survey=survey(scan, model, options)), draft)
     say(f"Wrote model {model_id} to {arguments.out}")

@@ -3,6 +3,7 @@
 The truth is that phase's registered field, so this cannot show registration error, setup error or changes since the CT.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,10 @@ from scipy import stats
 from streamd.arrays import Array, Pair
 from streamd.errors import InputError
 from streamd.formats.imager_file import ImagerProfile
+from streamd.geometry.grid import Volume
 from streamd.geometry.imager import Imager
 from streamd.geometry.room import Placement
+from streamd.geometry.sampling import sample
 from streamd.model.patient import PatientModel
 from streamd.parallel import parallel_map
 from streamd.tracking.linear import fit_linear
@@ -24,7 +27,7 @@ from streamd.training.train import TrainingOptions, train
 from streamd.wire.frames import Frame, FrameHeader
 
 TEST_GANTRY_DEG = [round(3 + 38.7 * step, 1) for step in range(10)]
-_MIN_PHASES = 4
+MIN_PHASES = 4
 _FRAME_PERIOD_NS = 1_000_000_000
 _FRAME_PIXEL_MM = 1.0
 
@@ -34,6 +37,7 @@ class Experiment:
     phases: list[str]
     reference_phase: str
     errors_mm: dict[str, Array]  # For each estimator, [phase, angle]: the mean over the lungs, NaN for no estimate.
+    target_errors_mm: dict[str, Array]
 
     def levene(self) -> Pair:
         """Whether the static and bilinear errors vary alike: the statistic and its p-value."""
@@ -88,26 +92,28 @@ def _adaptive_weights(model: PatientModel, drrs: Array) -> list[Array | None]:
 
 
 def leave_one_phase_out(
-    scan: RegisteredScan, imager: Imager, placement: Placement, options: TrainingOptions, *, adaptive: bool = True
+    scan: RegisteredScan, imager: Imager, placement: Placement, options: TrainingOptions, estimators: Collection[str]
 ) -> Experiment:
-    if len(scan.labels) < _MIN_PHASES:
-        raise InputError(f"Leaving a phase out needs {_MIN_PHASES} phases; give a 4D CT with more.")
+    """`estimators` are `static` and, if wanted, `bilinear` and `adaptive`."""
+    if len(scan.labels) < MIN_PHASES:
+        raise InputError(f"Leaving a phase out needs {MIN_PHASES} phases; give a 4D CT with more.")
     panel = surrogate_panel(scan.reference_hu.grid, imager, placement)
     test_views = [imager.view(gantry_deg) for gantry_deg in TEST_GANTRY_DEG]
-    training_drrs = project_phases(scan.phases_mu, placement, even_views(imager, options.angles), panel)
     test_drrs = project_phases(scan.phases_mu, placement, test_views, panel)
-    frames = project_phases(scan.phases_mu, placement, test_views, imager.panel_near(_FRAME_PIXEL_MM))
-    valid = np.ones((panel.rows, panel.columns), np.float32)
+    if "bilinear" in estimators:
+        training_drrs = project_phases(scan.phases_mu, placement, even_views(imager, options.angles), panel)
+    if "adaptive" in estimators:
+        frames = project_phases(scan.phases_mu, placement, test_views, imager.panel_near(_FRAME_PIXEL_MM))
+    valid, lungs = np.ones((panel.rows, panel.columns), np.float32), np.flatnonzero(scan.lungs.values)
 
-    def fold(phase: int) -> dict[str, list[float]]:
-        model = train(scan.without(phase), ImagerProfile(imager), placement, options, ["adaptive"] if adaptive else [])
+    def fold(phase: int) -> dict[str, list[Pair]]:
+        model = train(scan.without(phase), ImagerProfile(imager), placement, options, {"adaptive"} & set(estimators))
         scores, ranks = model.motion.phase_scores, (options.respiratory_rank, options.rotational_rank)
-        linear_models = {
-            "static": fit_static(
-                np.delete(test_drrs, phase, 0), panel, test_views, scores, ranks[0] - 1, options.ridge
-            ),
-            "bilinear": fit_bilinear(np.delete(training_drrs, phase, 0), panel, scores, ranks, options.ridge),
-        }
+        others = np.delete(test_drrs, phase, 0)
+        linear_models = {"static": fit_static(others, panel, test_views, scores, ranks[0] - 1, options.ridge)}
+        if "bilinear" in estimators:
+            others = np.delete(training_drrs, phase, 0)
+            linear_models["bilinear"] = fit_bilinear(others, panel, scores, ranks, options.ridge)
         estimates: dict[str, list[Array | None]] = {}
         for name, linear in linear_models.items():
             fits = [
@@ -115,16 +121,22 @@ def leave_one_phase_out(
                 for v, drr in zip(test_views, test_drrs[phase], strict=True)
             ]
             estimates[name] = [None if isinstance(fit, Reason) else model.motion.weights_of(fit.scores) for fit in fits]
-        if adaptive:
+        if "adaptive" in estimators:
             estimates["adaptive"] = _adaptive_weights(model, frames[phase])
+        points_mm, true_field = scan.target.points_mm, scan.fields[phase].reshape(-1, 3)[lungs]
+        target_mm = (points_mm + sample(Volume(scan.fields[phase], scan.grid), points_mm)).mean(axis=0)
 
-        def error_mm(weights: Array | None) -> float:
+        def errors_mm(weights: Array | None) -> Pair:
             if weights is None:
-                return np.nan
-            return float(np.linalg.norm((model.field(weights) - scan.fields[phase])[scan.lungs.values], axis=-1).mean())
+                return np.nan, np.nan
+            misses_mm = model.field(weights).reshape(-1, 3)[lungs] - true_field
+            target_miss_mm = model.target.position_mm(weights) - target_mm
+            return float(np.linalg.norm(misses_mm, axis=-1).mean()), float(np.linalg.norm(target_miss_mm))
 
-        return {name: [error_mm(weights) for weights in each] for name, each in estimates.items()}
+        return {name: [errors_mm(weights) for weights in each] for name, each in estimates.items()}
 
     folds = parallel_map(fold, range(len(scan.labels)), "Leaving phases out")
-    errors_mm = {name: np.array([each[name] for each in folds]) for name in folds[0]}
-    return Experiment(scan.labels, scan.reference_label, errors_mm)
+    lungs_mm, target_mm = (
+        {name: np.array([each[name] for each in folds])[..., at] for name in folds[0]} for at in (0, 1)
+    )
+    return Experiment(scan.labels, scan.reference_label, lungs_mm, target_mm)

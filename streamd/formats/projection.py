@@ -185,7 +185,7 @@ def _from_dicom(path: Path, conventions: Conventions) -> list[Projection]:
             header_numbers(dataset, "XRayImageReceptorTranslation", 3),
         )
         sad_mm, sid_mm = header_number(dataset, "RadiationMachineSAD"), header_number(dataset, "RTImageSID")
-        found = []
+        found: list[Projection] = []
         for pixels, angle_deg, time_ns in zip(frames, angles, _dicom_times_ns(dataset, len(frames)), strict=True):
             if angle_deg is None:
                 raise InputError(f"Frame {len(found) + 1} has no gantry angle of its own.")

@@ -117,3 +117,10 @@ def invert(field: Volume) -> Volume:
         ahead = np.stack([warp(each, back, field.grid).values for each in components], axis=-1)
         back = Volume(back.values - _INVERSION_DAMPING * (back.values + ahead), field.grid)
     return back
+
+
+def slices_through(grid: Grid, point_mm: Array, pixel_mm: float) -> list[Array]:
+    """The points [row, column, 3] of the coronal and the sagittal slice, with the head at the top."""
+    x_mm, y_mm, z_mm = (np.arange(low, high, pixel_mm) for low, high in zip(grid.low_mm, grid.high_mm, strict=True))
+    planes = ((x_mm, point_mm[1], z_mm[::-1, None]), (point_mm[0], y_mm, z_mm[::-1, None]))
+    return [np.stack(np.broadcast_arrays(*axes), axis=-1) for axes in planes]

@@ -8,13 +8,12 @@ from streamd.arrays import Array
 @dataclass(frozen=True, kw_only=True)
 class Survey:
     target_outline_mm: Array  # [point, 3]: corners of the target's convex hull, from its centroid, on the patient axes.
-    target_ml: float
     overlay_phase: str  # The phase furthest from the reference.
     # Coronal, then sagittal, through the target: [the reference, that phase, that phase registered] in HU, head up.
     overlays_hu: list[Array]
     overlay_pixel_mm: float
     folded_percent: list[float]  # Of the lungs, for each phase: where the field turns tissue inside out.
     mismatch_hu: list[tuple[float, float]]  # For each phase, RMS near the target: before and after registration.
-    # For each phase, with the motion and image models fitted to the others: mean errors over ten gantry angles.
+    # For each phase, with the paper's static model fitted to the others: mean errors over ten gantry angles.
     left_out_lungs_mm: list[float | None]
     left_out_target_mm: list[float | None]

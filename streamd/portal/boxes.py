@@ -103,7 +103,7 @@ def _strongest(found: Array, inflation: Array, floor: float, ceiling: float) -> 
 
 @kernel
 def _grown(sums: Array, pad: int, edges: Array) -> None:
-    """Move each edge of (top, left, bottom, right) in turn, to take in what deviates by over half the rectangle's mean."""
+    """Move each edge of (top, left, bottom, right) in turn, to take in what deviates by over half their mean."""
     for _ in range(6):
         moved = False
         for edge in range(4):

@@ -49,7 +49,7 @@ def _touching(first: Window, second: Window) -> bool:
 
 
 def _merged(patches: list[Patch]) -> list[Patch]:
-    """An error that is not a rectangle is found piece by piece. The first piece stands for those like it that it meets."""
+    """An error that is not a rectangle is found piece by piece. The first stands for like ones that it meets."""
     groups: list[list[Patch]] = []
     for patch in patches:
         for group in groups:

@@ -53,7 +53,7 @@ def read_screened(path: Path, options: ReadOptions) -> tuple[PortalImage, tuple[
 def make_reference(
     sources: Sequence[Path], options: ReadOptions, beam: int | None = None, fit_response: bool = False
 ) -> Reference:
-    """With `fit_response`, the images are of the plan's beams and calibrate it; otherwise they are repeats of one field."""
+    """With `fit_response`, the images are of the plan's beams; otherwise they are repeats of one field."""
     plans = [path for path in sources if is_plan(path)]
     paths = [path for path in sources if path not in plans]
     if len(plans) > 1 or len(paths) > MAX_REPEATS or not sources:

@@ -1,6 +1,7 @@
 """The monitor units that pass through each pixel of a plane, with leaves and jaws moving between control points."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -26,7 +27,7 @@ def _add_corner(steps: Array, y: float, x: float, mu: float) -> None:
 
 @kernel
 def _sweep(mu: Array, ends: Array, sides: Array, strips: Array, rows: int, columns: int) -> Array:
-    """In pixels from the grid's corner: `ends` is [control point, bank, strip, device], `sides` [control point, jaw]."""
+    """In pixels from a corner: `ends` is [control point, bank, strip, device], `sides` [control point, jaw]."""
     steps = np.zeros((rows + 2, columns + 2))
     for point in range(len(mu) - 1):
         if mu[point + 1] <= mu[point]:
@@ -114,7 +115,7 @@ def fluence(beam: Beam, plane: Plane) -> Array:
     total = np.zeros(plane.shape, np.float32)
     for point, turn_deg in enumerate(np.abs(np.diff(beam.collimator_deg))):
         places = np.linspace(point, point + 1, math.ceil(turn_deg / (4 * _STILL_DEG) + 1e-9) + 1)
-        for start, stop in zip(places[:-1], places[1:], strict=True):
+        for start, stop in pairwise(places):
             part = beam.between(start, stop)
             total += _at_one_angle(part, plane, float(part.collimator_deg.mean()))
     return total

@@ -137,7 +137,7 @@ def gamma(
 ) -> Array:
     """The gamma of each reference pixel, searched to 10 mm. NaN only below the cutoff.
 
-    A pair of pixel sizes is (between rows, between columns). Unequal grids need `measured_pixel_mm`, and share a centre.
+    A pair of pixel sizes is (between rows, between columns). Unequal grids share their centre.
     """
     criteria = Criteria(dose_percent=dose_percent, distance_mm=distance_mm, cutoff_percent=cutoff_percent, local=local)
     first = _as_picture(reference, pixel_mm, "reference")

@@ -1,6 +1,7 @@
 """A picket fence on its own: where its pickets are, and which leaves stray from them. It needs no reference."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage, signal
@@ -114,7 +115,7 @@ def leaf_gaps(picture: Picture, boundaries_mm: Array, collimator_deg: float | No
     across_mm, fits = np.sign(sense) * pickets.lines_mm, pickets.lines()
     offsets_mm = pickets.centres_mm - (pickets.lines_mm[:, None] * fits[:, 0] + fits[:, 1])
     to_pixel, found = np.linalg.inv(picture.plane.mm_from_pixel), []
-    for pair, (low, high) in enumerate(zip(boundaries_mm[:-1], boundaries_mm[1:], strict=True), 1):
+    for pair, (low, high) in enumerate(pairwise(boundaries_mm), 1):
         middle = np.abs(across_mm - (low + high) / 2) <= (high - low) / 4
         if np.count_nonzero(middle) >= 2:
             found.append(

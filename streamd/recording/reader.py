@@ -33,11 +33,15 @@ def files_of(recording: Path) -> list[Path]:
 
 def read_exchanges(recording: Path) -> Iterator[Exchange]:
     """Of a folder, or of one stream's file."""
+    stages = set()
     for path in files_of(recording):
         opening, frame, lost = None, None, 0
         for kind, parts in read_records(path):
             if kind is Kind.OPENING:
                 opening = msgspec.json.decode(parts[0], type=Opening)
+                stages.add(opening.estimator == "portal")
+                if len(stages) > 1:
+                    raise InputError(f"{recording} holds both daemons' streams; give one stream's file.")
             elif kind is Kind.LOST:
                 lost += int(parts[0])
             elif kind is Kind.FRAME:

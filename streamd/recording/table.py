@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from streamd.errors import InputError
 from streamd.output import atomic_path
 from streamd.wire.results import Track
 from streamd.wire.verdicts import Verdict
@@ -43,8 +42,6 @@ def write_csv(results: Iterable[Track | Verdict], path: Path) -> int:
             if writer is None:
                 writer = csv.DictWriter(file, list(row))
                 writer.writeheader()
-            if list(row) != writer.fieldnames:
-                raise InputError("The recording holds both daemons' results; give one stream's file.")
             writer.writerow(row)
             count += 1
     return count

@@ -112,13 +112,15 @@ class ResultReceiver(_Connection):
         endpoint: str = DEFAULT_RESULTS_ENDPOINT,
         *,
         fields: bool = False,
-        views: bool = False,
         key: Path | None = None,
     ) -> None:
-        unwanted = (b"field",) * (not fields) + (b"view",) * (not views)
+        unwanted = (b"field",) * (not fields) + (b"view",)
         topics = [(zmq.SUBSCRIBE, topic) for topic in TOPICS.values() if not topic.startswith(unwanted)]
         super().__init__(zmq.SUB, endpoint, [(zmq.LINGER, 0), (zmq.RCVHWM, 32 if fields else 1000), *topics], key)
         self.latest: Track | None = None
+
+    def want_views(self, wanted: bool) -> None:
+        self._socket.set(zmq.SUBSCRIBE if wanted else zmq.UNSUBSCRIBE, b"view")
 
     def receive(self, timeout_s: float) -> Result | None:
         """The next message, or None if there was none in time."""

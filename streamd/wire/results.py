@@ -1,6 +1,6 @@
 """The messages that the daemons publish: a topic, then a msgpack map."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -94,7 +94,9 @@ TOPICS: dict[type, bytes] = {
     PortalView: b"view.portal",
     Truth: b"view.truth",
 }
-_DECODERS = {topic: msgspec.msgpack.Decoder(kind).decode for kind, topic in TOPICS.items() if kind is not Field}
+_DECODERS: dict[bytes, Callable[[bytes], Result]] = {
+    topic: msgspec.msgpack.Decoder(kind).decode for kind, topic in TOPICS.items() if kind is not Field
+}
 _encode = msgspec.msgpack.Encoder().encode
 
 

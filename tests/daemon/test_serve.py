@@ -11,7 +11,8 @@ import pytest
 import zmq
 from prometheus_client.parser import text_string_to_metric_families
 
-from simulators.feed import play, running, tracker_command
+from simulators.feed import play
+from simulators.processes import running, tracker_command
 from streamd.wire.client import FrameSender, ResultReceiver
 from streamd.wire.results import Field, Status, Track
 

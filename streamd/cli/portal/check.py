@@ -21,9 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import msgspec
 
+    from streamd.output import require_other
     from streamd.portal.checker import Checker
     from streamd.portal.files import check_file, image_files, load_reference
 
+    require_other(arguments.report, [arguments.reference, *arguments.images])
     options, status, judged = read_options(arguments), 0, []
     checker = Checker(load_reference(arguments.reference, options), limits(arguments))
     for seq, path in enumerate(image_files(arguments.images)):

@@ -23,10 +23,11 @@ def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
     from streamd.formats.portal_image import read_portal_image
-    from streamd.output import save_array
+    from streamd.output import require_other, save_array
     from streamd.portal.gamma_index import gamma_map, pass_percent
     from streamd.portal.plan_check import from_axis
 
+    require_other(arguments.out, [arguments.reference, arguments.measured])
     used = criteria(arguments)
     images = [read_portal_image(path, read_options(arguments)) for path in (arguments.reference, arguments.measured)]
     # Two dose planes share patient coordinates. Anything else is laid centre on centre.

@@ -37,6 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{len(faults)} of {len(gaps)} gaps are out of tolerance; the worst is {worst_mm:.2f} mm off.")
         for gap in faults:
             print(
-                f"Pair {gap.pair}, picket {gap.picket}: centre {gap.offset_mm:+.2f} mm, width {gap.width_error_mm:+.2f} mm"
+                f"Pair {gap.pair}, picket {gap.picket}: {gap.offset_mm:+.2f} mm off, {gap.width_error_mm:+.2f} mm wide"
             )
     return int(bool(faults))

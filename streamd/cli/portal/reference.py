@@ -24,13 +24,12 @@ def run(arguments: argparse.Namespace) -> None:
     from dataclasses import replace
 
     from streamd.errors import InputError
-    from streamd.output import atomic_path
+    from streamd.output import atomic_path, require_other
     from streamd.portal.files import image_files, load_reference, make_reference
     from streamd.portal.reference import REFERENCE_FILE
 
     options, sources = read_options(arguments), image_files(arguments.sources)
-    if arguments.out.exists() and any(path.exists() and path.samefile(arguments.out) for path in sources):
-        raise InputError(f"{arguments.out} is one of the sources; give another --out.")
+    require_other(arguments.out, sources)
     with atomic_path(arguments.out) as draft:
         reference = make_reference(sources, options, arguments.beam, arguments.fit_response)
         if arguments.response_from:

@@ -1,0 +1,1 @@
+"""Trials of the daemons under abuse, all on loopback and all bounded."""

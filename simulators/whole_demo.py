@@ -1,0 +1,100 @@
+"""The whole product on the built-in patient: both daemons, both feeds, and the console."""
+
+import socket
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+
+from simulators.arc import Arc, ArcSpec
+from simulators.demo import built_in_arc, built_in_model
+from simulators.feed import Playback, play
+from simulators.model_patient import ModelPatient
+from simulators.patient import PatientSpec
+from simulators.portal.beams import Fault, make_beam, write_plan
+from simulators.portal.cine import SMALL_PANEL, Cine, CineSpec, cached_frames
+from simulators.portal.panel import Panel
+from simulators.processes import console, portal_command, starting, tracker_command
+from streamd.cli.arguments import say
+from streamd.geometry.beam import Beam
+from streamd.model.file import read_model
+from streamd.model.patient import PatientModel
+from streamd.wire.results import Track
+from streamd.wire.verdicts import Verdict
+
+FAULT = Fault(kind="leaf", from_share=0.7)
+_CINE_HZ = 5.0
+_CONSOLE_PORT = 8550
+
+
+@dataclass(frozen=True)
+class DemoRun:
+    model: PatientModel
+    arc: Arc
+    tracked: Playback
+    judged: Playback
+    fault_words: str
+
+
+def _beam_along(spec: ArcSpec) -> Beam:
+    """As much of a VMAT beam as fits the arc's time, at the arc's angles."""
+    whole = make_beam("vmat", 0)
+    part = whole.between(0, np.ceil(whole.end * min(spec.duration_s / 60, 1)))
+    gantry_deg = spec.start_deg + np.linspace(0, spec.degrees_per_s * spec.duration_s, len(part.mu))
+    return Beam(**vars(part) | {"gantry_deg": gantry_deg})
+
+
+def _narrate(result: Track | Verdict) -> None:
+    if (result.seq or 0) % 14 == 0:
+        say(result.summary())
+
+
+def _usual_console_address() -> str | None:
+    with suppress(OSError), socket.create_server(("127.0.0.1", _CONSOLE_PORT)):
+        return f"127.0.0.1:{_CONSOLE_PORT}"
+    return None
+
+
+def run_demo(spec: ArcSpec, estimator: str, speed: float, headless: bool, record: Path | None) -> DemoRun:
+    """Each daemon starts as early as it can, so that on a first run it compiles while the rest is made."""
+    patient, beam = PatientSpec(), _beam_along(spec)
+    cine = CineSpec(seed=spec.seed, duration_s=max(spec.duration_s, 1), rate_hz=_CINE_HZ, fault=FAULT)
+    with ExitStack() as stack:
+        plan = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "plan.dcm"
+        write_plan([beam], plan)
+        portal = stack.enter_context(
+            starting(portal_command(plan, *(("--record", record / "portal") if record else ())))
+        )
+        path = built_in_model(patient)
+        options = ("--estimator", estimator, *(("--record", record / "tracker") if record else ()))
+        tracker, model = stack.enter_context(starting(tracker_command(path, *options))), read_model(path)
+        if not headless:
+            address, _ = stack.enter_context(console([tracker, portal], path, _usual_console_address()))
+        arc = built_in_arc(patient, spec)
+        frames = cached_frames(
+            (spec, cine), [path], lambda: Cine(beam, Panel(plane=SMALL_PANEL), cine, ModelPatient(model, 5.0))
+        )
+        tracker.wait_until_ready()
+        portal.wait_until_ready()
+        say(
+            f"Playing {len(arc.seq)} kV frames and {len(frames)} portal frames."
+            + ("" if headless else f" Watch at {address}")
+        )
+        pool, is_over = stack.enter_context(ThreadPoolExecutor(1)), threading.Event()
+        stack.callback(is_over.set)
+        judging = pool.submit(play, takewhile(lambda _: not is_over.is_set(), frames), *portal.sockets, speed=speed)
+        tracked = play(arc.frames(), *tracker.sockets, speed=speed, fields=True, watcher=None if headless else _narrate)
+        bank, pair = FAULT.leaf(beam)
+        first = int(np.ceil(int(FAULT.from_share * beam.end) / beam.end * len(frames)))
+        return DemoRun(
+            model,
+            arc,
+            tracked,
+            judging.result(),
+            f"Leaf pair {pair + 1}, bank {bank + 1}, was put 3 mm off from frame {first}.",
+        )
