@@ -9,7 +9,21 @@ from simulators.portal.cli import add_portal_commands
 from streamd.cli.arguments import add_client_arguments, point, run
 from streamd.cli.serve import ESTIMATORS
 
-BENCHMARKS = ("projector", "frame", "latency", "registration", "training", "memory")
+BENCHMARKS = (
+    "latency",
+    "sizes",
+    "start",
+    "model",
+    "frame",
+    "gamma",
+    "fluence",
+    "check",
+    "readers",
+    "projector",
+    "registration",
+    "training",
+    "memory",
+)
 
 
 def _effects(text: str) -> frozenset[Effect]:
@@ -98,6 +112,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     bench = command("bench", "Run the benchmarks, each beside its peer or baseline.")
     bench.add_argument("--only", choices=BENCHMARKS, action="append", help="may repeat")
+    bench.add_argument("--plot", metavar="FILE.png", type=Path, help="draw the latencies there")
 
     ball = command("ball", "Write a vendor's files of a ball at a known offset, to try `streamd geometry` on.")
     ball.add_argument("out", metavar="DIR", type=Path)

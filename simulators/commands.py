@@ -169,7 +169,7 @@ def stress(arguments: argparse.Namespace) -> int:
 def bench(arguments: argparse.Namespace) -> None:
     from simulators.bench.suite import run_benchmarks
 
-    for row in run_benchmarks(arguments.only):
+    for row in run_benchmarks(arguments.only, arguments.plot):
         if arguments.json:
             print_json(row.as_record())
         else:

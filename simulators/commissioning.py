@@ -131,7 +131,8 @@ class Commissioning:
     def report(self, checks: list[Check]) -> Report:
         rows = [[each.name, each.measured, each.limit, "✓ Pass" if each.passed else "✕ FAIL"] for each in checks]
         text = (
-            "Frames are simulated from the model's own anatomy, in IEC coordinates. So this tests the daemon, its signs "
+            "Frames are simulated from the model's own anatomy, in IEC coordinates. So this tests the daemon, "
+            "its signs "
             "and its connection. It does not test the imager, or how well the model fits the patient."
         )
         failed = [each.name for each in checks if not each.passed]

@@ -5,7 +5,7 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from simulators.patient import PatientSpec
 from simulators.portal.beams import Fault, make_beam, write_plan
 from simulators.portal.cine import SMALL_PANEL, Cine, CineSpec, cached_frames
 from simulators.portal.panel import Panel
-from simulators.processes import console, portal_command, starting, tracker_command
+from simulators.processes import console, portal_command, started, starting, tracker_command
 from streamd.cli.arguments import say
 from streamd.geometry.beam import Beam
 from streamd.model.file import read_model
@@ -46,7 +46,7 @@ def _beam_along(spec: ArcSpec) -> Beam:
     whole = make_beam("vmat", 0)
     part = whole.between(0, np.ceil(whole.end * min(spec.duration_s / 60, 1)))
     gantry_deg = spec.start_deg + np.linspace(0, spec.degrees_per_s * spec.duration_s, len(part.mu))
-    return Beam(**vars(part) | {"gantry_deg": gantry_deg})
+    return replace(part, gantry_deg=gantry_deg)
 
 
 def _narrate(result: Track | Verdict) -> None:
@@ -61,21 +61,25 @@ def _usual_console_address() -> str | None:
 
 
 def run_demo(spec: ArcSpec, estimator: str, speed: float, headless: bool, record: Path | None) -> DemoRun:
-    """Each daemon starts as early as it can, so that on a first run it compiles while the rest is made."""
+    """On a first run, the daemons' kernels are compiled while the patient is made."""
     patient, beam = PatientSpec(), _beam_along(spec)
     cine = CineSpec(seed=spec.seed, duration_s=max(spec.duration_s, 1), rate_hz=_CINE_HZ, fault=FAULT)
     with ExitStack() as stack:
+        compiler = stack.enter_context(
+            started(["streamd.cli", "compile", "--only", "bilinear" if estimator != "adaptive" else estimator])
+        )
         plan = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "plan.dcm"
         write_plan([beam], plan)
         portal = stack.enter_context(
             starting(portal_command(plan, *(("--record", record / "portal") if record else ())))
         )
         path = built_in_model(patient)
+        arc = built_in_arc(patient, spec)
+        compiler.wait()
         options = ("--estimator", estimator, *(("--record", record / "tracker") if record else ()))
         tracker, model = stack.enter_context(starting(tracker_command(path, *options))), read_model(path)
         if not headless:
             address, _ = stack.enter_context(console([tracker, portal], path, _usual_console_address()))
-        arc = built_in_arc(patient, spec)
         frames = cached_frames(
             (spec, cine), [path], lambda: Cine(beam, Panel(plane=SMALL_PANEL), cine, ModelPatient(model, 5.0))
         )

@@ -4,9 +4,11 @@ numba's cache does not notice a change to a callee in another file. `make instal
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,3 +23,20 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A helper compiled into each kernel that calls it."""
     return cast(Function, numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+
+
+class NotCachedError(Exception):
+    pass
+
+
+class _Refusal(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        raise NotCachedError(started.data["dispatcher"].__name__)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+def cached_only() -> AbstractContextManager[None]:
+    """Within it, a kernel that would have to be compiled raises NotCachedError."""
+    return cast(AbstractContextManager[None], event.install_listener("numba:compile", _Refusal()))

@@ -7,15 +7,20 @@ import pytest
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+import numpy as np
 from hypothesis import settings
 
 from simulators.arc import ArcSpec, Camera, render_arc
 from simulators.dicom_export import export_patient
 from simulators.patient import PatientSpec, SimulatedPatient
+from simulators.portal.beams import make_beam, write_plan
+from simulators.portal.panel import Panel
+from simulators.processes import portal_command, running, tracker_command
 from streamd import load_model
 from streamd.cli.main import main
 from streamd.geometry.grid import Grid
 from streamd.geometry.imager import BUILT_IN_IMAGERS
+from streamd.geometry.plane import Plane
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
@@ -76,3 +81,42 @@ def ideal_arc(patient):
 @pytest.fixture(scope="session")
 def ideal_camera(patient):
     return Camera(patient, BUILT_IN_IMAGERS["truebeam"], ArcSpec(binning=2, effects=frozenset()))
+
+
+@pytest.fixture(scope="session")
+def daemon(model_path):
+    """`bilinear` tracks from the first frame."""
+    with running(tracker_command(model_path, "--estimator", "bilinear")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def small_panel():
+    return Panel(plane=Plane((320, 336), (0.37, 0.37)))
+
+
+@pytest.fixture(scope="session")
+def beam():
+    return make_beam("step-and-shoot", 41)
+
+
+@pytest.fixture(scope="session")
+def repeats(small_panel, beam):
+    return [small_panel.expose(beam, seed) for seed in range(40)]
+
+
+@pytest.fixture(scope="session")
+def reference_path(repeats, beam, tmp_path_factory):
+    """Twelve repeats, with their plan."""
+    folder = tmp_path_factory.mktemp("field")
+    write_plan([make_beam("sliding-window", 1, number=7), beam], folder / "plan.dcm")
+    for index, picture in enumerate(repeats[:12]):
+        np.save(folder / f"{index}.npy", picture.values)
+    assert main(["portal", "reference", str(folder), "--pixel-mm", "0.37", "--out", str(folder / "field.ref")]) == 0
+    return folder / "field.ref"
+
+
+@pytest.fixture(scope="session")
+def portal_daemon(reference_path):
+    with running(portal_command(reference_path)) as started:
+        yield started

@@ -1,6 +1,13 @@
+import json
+import os
+import shutil
+import time
+
 import msgspec
 import numpy as np
+import pytest
 
+from streamd.cli.main import main
 from streamd.geometry.grid import Grid, Volume
 from streamd.wire.frames import Frame, FrameHeader
 
@@ -24,3 +31,25 @@ def changed(frame, pixels=None, **header):
 
 def error_mm(track, truth_iec_mm):
     return np.linalg.norm(np.subtract(track.target_iec_mm, truth_iec_mm))
+
+
+def tool(name):
+    """The path of a program that some tests need. CI must have them all."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("STREAMD_TEST_TOOLS") else pytest.skip)(f"{name} is not installed")
+    return path
+
+
+def eventually(condition, timeout_s=30):
+    deadline = time.monotonic() + timeout_s
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never came about"
+        time.sleep(0.02)
+    return found
+
+
+def run_json(capsys, *arguments):
+    """A command's exit status, and the objects that it printed."""
+    capsys.readouterr()
+    status = main([*map(str, arguments), "--json"])
+    return status, [json.loads(line) for line in capsys.readouterr().out.splitlines()]

@@ -20,7 +20,7 @@ def watch_peak_gb(process: subprocess.Popen[bytes]) -> float:
     while process.returncode is None:
         peak_gb = max(peak_gb, memory_gb(process.pid, "VmHWM"))
         with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(0.1)
+            process.wait(0.02)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
     return peak_gb

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.metadata import distributions
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -76,3 +77,14 @@ def demons_field(reference: Volume, phase: Volume) -> Volume:
         demons.SetStandardDeviations(1.5)
         field = demons.Execute(fixed, moving, *([] if field is None else [sitk.Resample(field, fixed)]))
     return on_patient_axes(field, 0.0)
+
+
+def rtk_read(path: Path) -> Array:
+    """With the vendor format's own reader, and nothing after it."""
+    import itk
+
+    reader = itk.ImageFileReader[itk.Image[itk.UI if path.suffix in (".xim", ".hnd") else itk.US, 2]].New()
+    reader.SetImageIO(getattr(itk.RTK, f"{path.suffix[1:].title()}ImageIO").New())
+    reader.SetFileName(str(path))
+    reader.Update()
+    return np.array(itk.array_view_from_image(reader.GetOutput()))

@@ -1,33 +1,126 @@
-"""The daemon as a LINAC would see it: latency over tcp, and memory over many arcs."""
+"""The daemon as a LINAC would see it: starting, latency, the highest rate, and memory over many arcs."""
 
-from collections.abc import Iterator
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from unittest import mock
 
+import msgspec
 import numpy as np
+from scipy import ndimage
 
 from simulators.bench.memory import memory_gb
-from simulators.bench.rows import Row
-from simulators.bench.subject import PATIENT, room_arc
+from simulators.bench.rows import Row, best_s, timed
+from simulators.bench.subject import IMAGER, PATIENT, room_arc
 from simulators.demo import built_in_model
 from simulators.feed import play
-from simulators.processes import running, tracker_command
+from simulators.processes import free_endpoints, running, tracker_command
+from streamd.model.file import read_model, write_model
+from streamd.wire.frames import Frame
 
 _ARCS = 10
+_ROUNDS = 3  # The daemons take turns, so that a busy spell of the machine falls on all.
+_NULL = ["simulators.bench.null_daemon"]
+_FLOOR = "a daemon that does nothing"
 
 
-def latency() -> Iterator[Row]:
-    model, arc = built_in_model(PATIENT), room_arc()
+def latencies_ms(
+    commands: Sequence[Sequence[object]], frames: list[Frame], transport: str = "tcp"
+) -> list[list[float]]:
+    found: list[list[float]] = [[] for _ in commands]
+    with tempfile.TemporaryDirectory() as scratch:
+        for _ in range(_ROUNDS):
+            for command, latencies in zip(commands, found, strict=True):
+                local = replace(free_endpoints(), frames=f"ipc://{scratch}/frames", results=f"ipc://{scratch}/results")
+                with running(command, local if transport == "ipc" else None) as daemon:
+                    latencies += play(frames, *daemon.sockets).latencies_ms
+    return found
 
-    def percentiles_ms(command: list[object]) -> list[float]:
+
+def _rows(name: str, ours_ms: list[float], floor_ms: list[float], percentiles: Sequence[int]) -> Iterator[Row]:
+    for share in percentiles:
+        ours, floor = (float(np.percentile(each, share)) for each in (ours_ms, floor_ms))
+        yield Row(f"{name}, p{share}", "ms", ours, _FLOOR, floor, f"{ours / floor:.2f} times the floor.")
+
+
+def _draw(named: dict[str, list[float]], path: Path) -> None:
+    from streamd.reports.page import BLUE, GREY, ORANGE, plots
+
+    figure, (plot,) = plots(1, 1, 3.2)
+    for (name, values), colour, style in zip(named.items(), (GREY, BLUE, ORANGE), (":", "-", "--"), strict=True):
+        plot.ecdf(values, label=name, color=colour, linestyle=style)
+    limit_ms = 1.3 * max(np.percentile(each, 99) for each in named.values())
+    plot.set(xlabel="Frame sent to track received, ms", ylabel="Share of frames", xlim=(0, limit_ms))
+    plot.legend(frameon=False, loc="lower right")
+    figure.savefig(path, dpi=100)
+
+
+def latency(plot: Path | None = None) -> Iterator[Row]:
+    model, estimators = built_in_model(PATIENT), ("adaptive", "bilinear")
+    commands: list[Sequence[object]] = [_NULL, *(tracker_command(model, "--estimator", each) for each in estimators)]
+    floor_ms, *ours_ms = found = latencies_ms(commands, list(room_arc().frames())[:250])
+    for estimator, each in zip(estimators, ours_ms, strict=True):
+        yield from _rows(f"{estimator}, 1024×768 sent to track received", each, floor_ms, (50, 99))
+    if plot:
+        _draw(dict(zip((_FLOOR, *estimators), found, strict=True)), plot)
+
+
+def sizes() -> Iterator[Row]:
+    """The same model and frames, on panels with other pixels."""
+    model, frames = read_model(built_in_model(PATIENT)), list(room_arc().frames())[:70]
+    for rows, columns, zoom in ((512, 512, 0.5), (768, 1024, 1), (1536, 2048, 2)):
+        margin = (rows - round(zoom * IMAGER.rows)) // 2
+        pixels = (np.pad(ndimage.zoom(each.pixels, zoom, order=0), ((margin, margin), (0, 0))) for each in frames)
+        resized = [
+            Frame(msgspec.structs.replace(each.header, shape=(rows, columns)), new)
+            for each, new in zip(frames, pixels, strict=True)
+        ]
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch) / "model"
+            write_model(
+                replace(model, imager=replace(IMAGER, rows=rows, columns=columns, pixel_mm=IMAGER.pixel_mm / zoom)),
+                path,
+            )
+            for transport in ("ipc",) if zoom == 1 else ("tcp", "ipc"):
+                floor_ms, ours_ms = latencies_ms([_NULL, tracker_command(path)], resized, transport)
+                yield from _rows(f"adaptive, {columns}×{rows} over {transport}", ours_ms, floor_ms, (50,))
+    rates_ms = []
+    for command in (tracker_command(built_in_model(PATIENT)), _NULL):
         with running(command) as daemon:
-            playback = play(arc.frames(), *daemon.sockets)
-        return list(map(float, np.percentile(playback.latencies_ms, [50, 99])))
+            seconds, playback = timed(partial(play, room_arc().frames(), *daemon.sockets, speed=0))
+            rates_ms.append(max(float(np.mean(playback.latencies_ms)), 1000 * (seconds - 0.15) / len(playback.tracks)))
+    yield Row(
+        "A frame, back to back, none skipped",
+        "ms",
+        rates_ms[0],
+        _FLOOR,
+        rates_ms[1],
+        f"{1000 / rates_ms[0]:.0f} frames a second.",
+    )
 
-    floor_ms = percentiles_ms(["simulators.bench.null_daemon"])
-    for estimator in ("adaptive", "bilinear"):
-        ours_ms = percentiles_ms(tracker_command(model, "--estimator", estimator))
-        for name, ours, floor in zip(("p50", "p99"), ours_ms, floor_ms, strict=True):
-            title = f"{estimator}, frame sent to track received, {name}"
-            yield Row(title, "ms", ours, "a daemon that does nothing", floor, f"{ours / floor:.2f} times the floor.")
+
+def starting() -> Iterator[Row]:
+    def start(command: Sequence[object]) -> None:
+        with running(command):
+            pass
+
+    def python(*arguments: str) -> float:
+        return best_s(partial(subprocess.run, [sys.executable, *arguments], stdout=subprocess.DEVNULL, check=True), 10)
+
+    yield Row(
+        "`streamd --help`", "s", python("-m", "streamd.cli", "--help"), "a bare Python start", python("-c", "pass")
+    )
+    tracker = partial(start, tracker_command(built_in_model(PATIENT)))
+    yield Row(
+        "Warm start, to the first status", "s", best_s(tracker, 3), "importing numba", python("-c", "import numba")
+    )
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+        yield Row("Cold start, compiling", "s", timed(tracker)[0], "", None)
 
 
 def daemon_memory() -> Iterator[Row]:

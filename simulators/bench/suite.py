@@ -1,14 +1,21 @@
 """Which benchmarks there are."""
 
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 
-from simulators.bench import frame, offline, sockets
+from simulators.bench import files, frame, offline, portal, sockets
 from simulators.bench.rows import Row
 
-# Latency comes first, before the peers' libraries start their threads.
+# The sockets come first, before the peers' libraries start their threads.
 _BENCHMARKS: tuple[tuple[str, Callable[[], Iterator[Row]]], ...] = (
-    ("latency", sockets.latency),
+    ("sizes", sockets.sizes),
+    ("start", sockets.starting),
+    ("model", files.model),
     ("frame", frame.frame),
+    ("gamma", portal.gamma_index),
+    ("fluence", portal.plan_fluence),
+    ("check", portal.whole_check),
+    ("readers", files.readers),
     ("projector", offline.projector),
     ("registration", offline.registration),
     ("training", offline.training),
@@ -17,7 +24,9 @@ _BENCHMARKS: tuple[tuple[str, Callable[[], Iterator[Row]]], ...] = (
 )
 
 
-def run_benchmarks(only: Collection[str] | None) -> Iterator[Row]:
+def run_benchmarks(only: Collection[str] | None, plot: Path | None) -> Iterator[Row]:
+    if not only or "latency" in only:
+        yield from sockets.latency(plot)
     for name, benchmark in _BENCHMARKS:
         if not only or name in only:
             yield from benchmark()

@@ -40,7 +40,7 @@ def verdicts_of(cine: Cine, frames: Iterable[int]) -> Iterator[Verdict]:
 
 
 def _delay_deg(kind: str, seed: int, patient: Subject | None) -> tuple[float, bool]:
-    """From the fault's start, which for a stuck leaf is when it is 3 mm from its place; and whether the leaf is named."""
+    """From the fault's start, which for a stuck leaf is when it is 3 mm off; and whether the leaf is named."""
     fault = Fault(kind=kind, seed=seed, from_share=np.random.default_rng([seed, 17]).uniform(0.1, 0.8))
     cine = _cine(seed, patient, fault)
     start, frames = (

@@ -96,7 +96,7 @@ def cine(arguments: argparse.Namespace) -> int:
     model = arguments.through and read_model(arguments.through)
     recipe = (spec, beam.number, model and model.model_id)
     frames = cached_frames(
-        recipe, [arguments.plan], lambda: Cine(beam, Panel(), spec, model and ModelPatient(model, 4.0))
+        recipe, [arguments.plan], lambda: Cine(beam, Panel(), spec, ModelPatient(model, 4.0) if model else None)
     )
     playback = play(frames, arguments.frames, arguments.results, speed=arguments.speed, key=arguments.key)
     record, words = portal_scores(playback)

@@ -55,7 +55,7 @@ def known_moves(repeats: Sequence[Picture], pickets: Sequence[Picture], trials: 
     def trial(index: int) -> dict[str, Array]:
         rng = np.random.default_rng([seed, 15, index])
         shift, (rotation_deg, percent) = rng.uniform(-2, 2, 2), rng.uniform(-2, 2, 2)
-        field = around_field(repeats[rng.integers(len(repeats))], repeats[0])
+        field = around_field(repeats[index % len(repeats)], repeats[0])
         shifted, turned = (
             _moved(field, shift, 0, 1, 0.5, rng),
             _moved(field, 0 * shift, rotation_deg, 1 + percent / 100, 1.5, rng),
@@ -68,7 +68,7 @@ def known_moves(repeats: Sequence[Picture], pickets: Sequence[Picture], trials: 
             "Scale by edges, %": by_edges[1:],
         }
         if pickets:
-            fence = around_field(pickets[rng.integers(len(pickets))], pickets[0])
+            fence = around_field(pickets[index % len(pickets)], pickets[0])
             found = _by_pickets(fence, _moved(fence, 0 * shift, rotation_deg, 1 + percent / 100, 1.5, rng))
             errors |= {
                 "Rotation by picket fence, °": found[:1] - rotation_deg,

@@ -89,7 +89,10 @@ def fuzz(name: str, duration_s: float) -> Check:
         runs, slowest_s = runs + 1, max(slowest_s, time.monotonic() - start_s)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    words = f"{runs} inputs; slowest {1000 * slowest_s:.0f} ms; peak {peak / 1e6:.2f} MB; unclear errors: {sorted(unclear) or 'none'}"
+    words = (
+        f"{runs} inputs; slowest {1000 * slowest_s:.0f} ms; peak {peak / 1e6:.2f} MB; unclear errors: "
+        f"{sorted(unclear) or 'none'}"
+    )
     return Check(
         f"Fuzzing {name}",
         words,

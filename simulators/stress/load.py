@@ -26,7 +26,10 @@ def _latencies_ms(daemon: Daemon, arc: Arc) -> list[float]:
 
 def _compare(name: str, alone_ms: list[float], loaded_ms: list[float], limit: float) -> Check:
     (alone_p50, alone), (loaded_p50, loaded) = (np.percentile(each, [50, 99]) for each in (alone_ms, loaded_ms))
-    words = f"p99 {loaded:.1f} ms against {alone:.1f} ms alone, {loaded / alone:.2f} times; p50 {loaded_p50:.1f} against {alone_p50:.1f}"
+    words = (
+        f"p99 {loaded:.1f} ms against {alone:.1f} ms alone, {loaded / alone:.2f} times; p50 {loaded_p50:.1f} against "
+        f"{alone_p50:.1f}"
+    )
     return Check(name, words, f"p99 within {limit:g} times", loaded <= limit * alone)
 
 

@@ -67,7 +67,9 @@ def _flooded(
     daemon: Daemon, arc: Arc, name: str, rate_hz: float, duration_s: float
 ) -> tuple[list[Track], list[float], float]:
     """The tracks, each one's age when it was published, and the rate that was reached."""
-    tracks, sent_ns, frames = [], {}, sound_frames(arc, name, 8)
+    tracks: list[Track] = []
+    sent_ns: dict[tuple[object, object], int] = {}
+    frames = sound_frames(arc, name, 8)
     with (
         ResultReceiver(daemon.endpoints.results) as results,
         zmq.Context() as context,
@@ -82,13 +84,13 @@ def _flooded(
                 sent_ns[header["stream"], header["seq"]] = time.time_ns()
                 socket.send_multipart([msgpack.packb(header), pixels])
             while result := results.receive(0):
-                tracks += [result] * isinstance(result, Track)
+                tracks += [result] if isinstance(result, Track) else []
             time.sleep(0.0002)
     return (
         tracks,
         [(each.published_unix_ns - sent_ns[each.stream, each.seq]) / 1e6 for each in tracks],
         len(sent_ns) / duration_s,
-    )  # type: ignore[return-value,union-attr]
+    )
 
 
 def flood(model: Path, arc: Arc) -> Iterator[Check]:
@@ -108,6 +110,6 @@ def flood(model: Path, arc: Arc) -> Iterator[Check]:
             f"{name} age of results at {rate_hz:.0f} frames a second, {rate_hz / capacity_hz:.1f} times capacity",
             f"{age:.1f} ms",
             limit,
-            age <= 2 * compute + transport,
+            bool(age <= 2 * compute + transport),
         )
     yield Check("Memory under that flood", f"{1000 * growth_gb:+.0f} MB", "within 300 MB", growth_gb <= 0.3)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from streamd.cli import (
     bridge,
+    compile,
     console,
     csv,
     evaluate,
@@ -42,5 +43,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         bridge,
         geometry,
         keys,
+        compile,
     )
     return run(parser, argv)

@@ -1,4 +1,4 @@
-"""What the console knows now. Everything on it carries the time at which it came, so that nothing old passes for new."""
+"""What the console knows now. Everything on it carries its time, so that nothing old passes for new."""
 
 import threading
 import time
@@ -75,10 +75,10 @@ class Board:
                     self._last_failure = self._portal_view = None
                 self._verdict = now_s, result
                 self._last_failure = self._verdict if result.verdict == "fail" else self._last_failure
-        if isinstance(result, Track) and result.weights and self.readers and self._anatomy and self._model_fits():
-            if not self._slices or now_s - self._slices[0] >= _SLICE_PERIOD_S:
-                time.sleep(0.004)  # Other subscribers to this result come first.
-                self._slices = now_s, self._anatomy.slices(result.weights)
+        is_due = self.readers and (not self._slices or now_s - self._slices[0] >= _SLICE_PERIOD_S)
+        if isinstance(result, Track) and result.weights and is_due and self._anatomy and self._model_fits():
+            time.sleep(0.004)  # Other subscribers to this result come first.
+            self._slices = now_s, self._anatomy.slices(result.weights)
 
     def _note_track(self, track: Track) -> None:
         is_new = track.state != "rejected" and (not self._samples or self._samples[-1]["stream"] != track.stream)

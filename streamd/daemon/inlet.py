@@ -51,6 +51,9 @@ class Inlet:
     def _waits(self) -> bool:
         return self._socket.get(_EVENTS) == _POLLIN
 
+    def comes_within(self, wait_ms: int) -> bool:
+        return bool(self._socket.poll(wait_ms))
+
     def newest(self) -> Arrival | None:
         """Wait briefly, then pass over all but the last frame. ZeroMQ's own CONFLATE corrupts multipart messages."""
         try:
@@ -67,7 +70,7 @@ class Inlet:
 
     def oldest(self) -> Arrival | None:
         """Every frame in its turn. One that finds the queue full keeps its place there, but not its pixels."""
-        if not self._queue and not self._socket.poll(WAIT_MS):
+        if not self._queue and not self.comes_within(WAIT_MS):
             return None
         while len(self._queue) < 4 * MAX_QUEUED_FRAMES and self._waits():
             parts = self._receive()

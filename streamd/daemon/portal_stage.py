@@ -24,7 +24,7 @@ _VIEW_PERIOD_NS = 200_000_000
 
 class PortalStage:
     def __init__(self, checker: Checker, opening: Opening) -> None:
-        self.opening, self._checker, self._judge = opening, checker, FrameJudge(checker)
+        self.opening, self._judge = opening, FrameJudge(checker)
         self._last = Judgement(Verdict())
         self._expires_ns = self._next_view_ns = 0
         self.metrics = metrics = Metrics("streamd_portal", (*get_args(Outcome), "overflow"), _LATENCY_BUCKETS_S)
@@ -32,7 +32,7 @@ class PortalStage:
         self._dropped = metrics.counter("dropped_frames", "Gaps in the seq of cine frames.")
 
     def warm_up(self) -> None:
-        warm_up(self._checker)
+        warm_up()
 
     def take(self, inlet: Inlet) -> Arrival | None:
         return inlet.oldest()

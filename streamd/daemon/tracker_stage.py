@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from streamd.arrays import triple
-from streamd.daemon.inlet import Arrival, Inlet
+from streamd.daemon.inlet import WAIT_MS, Arrival, Inlet
 from streamd.daemon.metrics import Metrics
 from streamd.daemon.outlet import Outlet
 from streamd.daemon.watch import Watch
@@ -22,6 +22,7 @@ from streamd.wire.results import FeedState, Field, Status, Track, TrackState
 from streamd.wire.views import Truth
 
 _LATENCY_BUCKETS_S = (0.00025, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.064)
+_REHEARSAL_LEAD_MS = 7.0  # Before the next frame is due. Between frames, the caches go cold.
 _VIEW_PERIOD_NS = 120_000_000
 
 
@@ -33,7 +34,8 @@ class TrackerStage:
         )
         self._tracker, self._watch = Tracker(model, self._settings), Watch()
         self._last: tuple[Frame | None, Track] | None = None
-        self._next_view_ns = 0
+        self._next_view_ns = self._received_ns = 0
+        self._rehearsal: tuple[int, Frame, float] | None = None
         self.metrics = metrics = Metrics("streamd", (*get_args(TrackState), "skipped"), _LATENCY_BUCKETS_S)
         self._residual = metrics.gauge("residual", "The last fit: 0 is perfect, 1 unrelated.")
         self._beam_hold = metrics.gauge("beam_hold", "1 unless an unexpired track allows the beam.")
@@ -43,13 +45,18 @@ class TrackerStage:
         self._gate_path = [triple(each) for each in gate.path_iec_mm] if gate else None
 
     def warm_up(self) -> None:
-        warm_up(self._model, self._settings)
+        warm_up(self._settings.estimator)
 
     def take(self, inlet: Inlet) -> Arrival | None:
+        if self._rehearsal and (wait_ms := (self._rehearsal[0] - time.monotonic_ns()) / 1e6) < WAIT_MS:
+            (_, frame, period_ms), self._rehearsal = self._rehearsal, None
+            if wait_ms > 0 and not inlet.comes_within(int(wait_ms)):
+                self._tracker.rehearse(frame, period_ms)
         return inlet.newest()
 
     def answer(self, arrival: Arrival) -> Track:
         received_ns, streams = time.monotonic_ns(), self._tracker.streams
+        self._received_ns = received_ns
         if arrival.skipped:
             names = [readable_labels(parts[0])["stream"] for parts in (*arrival.skipped, arrival.parts)]
             if streams.shows_two_senders(names):
@@ -68,6 +75,9 @@ class TrackerStage:
     def follow_up(self, outlet: Outlet) -> None:
         assert self._last
         frame, track = self._last
+        period_ms, self._rehearsal = self._tracker.streams.frame_period_ms or 0, None
+        if frame and track.weights and period_ms > 4 * _REHEARSAL_LEAD_MS:
+            self._rehearsal = self._received_ns + int((period_ms - _REHEARSAL_LEAD_MS) * 1e6), frame, period_ms
         self.metrics.count(track.state, track.compute_us, track.skipped)
         self._beam_hold.set(track.beam_hold)
         if track.residual is not None:

@@ -129,7 +129,7 @@ def leave_one_phase_out(
         def errors_mm(weights: Array | None) -> Pair:
             if weights is None:
                 return np.nan, np.nan
-            misses_mm = model.field(weights).reshape(-1, 3)[lungs] - true_field
+            misses_mm = model.field(weights).reshape(-1, 3).take(lungs, axis=0) - true_field
             target_miss_mm = model.target.position_mm(weights) - target_mm
             return float(np.linalg.norm(misses_mm, axis=-1).mean()), float(np.linalg.norm(target_miss_mm))
 

@@ -58,7 +58,8 @@ class Plane:
             found, margin = np.flatnonzero(used), math.ceil(margin_mm / pixel_mm)
             return slice(max(int(found[0]) - margin, 0), min(int(found[-1]) + 1 + margin, len(used)))
 
-        return span(mask.max(axis=1), self.pixel_mm[1]), span(mask.max(axis=0), self.pixel_mm[0])
+        rows = span(mask.max(axis=1), self.pixel_mm[1])
+        return rows, span(mask[rows].max(axis=0), self.pixel_mm[0])
 
 
 @dataclass(frozen=True)

@@ -190,7 +190,7 @@ class Delivery:
             expected.values + terms.change_to(still.widened(mm, mm), weights)
             for still, mm in ((possible.always_open(), -LEAF_TOLERANCE_MM), (possible.ever_open(), LEAF_TOLERANCE_MM))
         )
-        band = Band(expected, least - margin, most + margin, 1.0)
+        band = Band(expected, least - margin, most + margin, peak=1.0, least_share=1.0)
         on_beam = replace(reported, centre_mm=(-self._shift_mm[0], -self._shift_mm[1]))
         verdict.anomalies = anomalies = band.anomalies(measured, _MIN_AREA_MM2, on_beam)
         for anomaly in anomalies:

@@ -64,25 +64,27 @@ def _search(
     reference: Picture, measured: Picture, distance_mm: float, reach_mm: float, levels: tuple[float, float, float]
 ) -> Array:
     result = np.full(reference.values.shape, np.nan, np.float32)
-    lit = np.flatnonzero(reference.values.max(axis=1) >= levels[0])
-    rows = slice(int(lit[0]), int(lit[-1]) + 1)
-    (across_mm, down_mm), (left_mm, top_mm) = measured.plane.pixel_mm, measured.plane.point_mm(0, 0)
-    x_mm, y_mm = reference.plane.axes_mm()
-    rows_at = (y_mm[rows] - top_mm) / down_mm
-    first = int(np.clip(rows_at[0] - reach_mm / down_mm - 1, 0, len(measured.values) - 2))
-    last = int(np.clip(rows_at[-1] + reach_mm / down_mm + 2, first + 2, len(measured.values)))
-    kind = np.result_type(reference.values, measured.values)
+    window = reference.plane.window_around(reference.values >= levels[0], 0)
+    places, near = [], []
+    for axis, (mm, own) in enumerate(zip(reference.plane.axes_mm()[::-1], window, strict=True)):
+        pixel_mm, side = measured.plane.pixel_mm[1 - axis], measured.values.shape[axis]
+        at = (mm[own] - measured.plane.point_mm(0, 0)[1 - axis]) / pixel_mm
+        first = int(np.clip(at[0] - reach_mm / pixel_mm - 1, 0, side - 2))
+        near.append(slice(first, int(np.clip(at[-1] + reach_mm / pixel_mm + 2, first + 2, side))))
+        places.append(at - first)
+    kind, gammas = np.result_type(reference.values, measured.values), np.ascontiguousarray(result[window])
     exact_gamma(
-        np.require(reference.values[rows], kind, ["C", "W"]),
-        rows_at - first,
-        (x_mm - left_mm) / across_mm,
-        np.require(measured.values[first:last], kind, ["C", "W"]),
-        across_mm / distance_mm,
-        down_mm / distance_mm,
+        np.require(reference.values[window], kind, ["C", "W"]),
+        places[0],
+        places[1],
+        np.require(measured.values[near[0], near[1]], kind, ["C", "W"]),
+        measured.plane.pixel_mm[0] / distance_mm,
+        measured.plane.pixel_mm[1] / distance_mm,
         reach_mm / distance_mm,
         *levels,
-        result[rows],
+        gammas,
     )
+    result[window] = gammas
     return result
 
 

@@ -55,6 +55,33 @@ def _to_cell(
     return _to_triangle(x + dx, y + dy, d, -dx, -dy, c - d, b - d, best)
 
 
+@inlined
+def _steepest(x: float, y: float, first: float, second: float) -> float:
+    """A triangle's squared slope (x, y), if it points between the triangle's two sides from the pixel."""
+    return x * x + y * y if (first >= 0) & (second >= 0) else 0.0
+
+
+@inlined
+def _to_own_triangles(values: Array, row: int, column: int, dx: float, dy: float, dose: float, per: float) -> float:
+    """Squared, from a point on a pixel to the six triangles there, taken as endless. Only their steepest way counts."""
+    r, c, one = np.uint64(row), np.uint64(column), np.uint64(1)
+    here = float(values[r, c])
+    towards = per if here < dose else -per
+    east, west = (values[r, c + one] - here) * towards, (values[r, c - one] - here) * towards
+    south, north = (values[r + one, c] - here) * towards, (values[r - one, c] - here) * towards
+    south_west, north_east = (values[r + one, c - one] - here) * towards, (values[r - one, c + one] - here) * towards
+    px, py = 1 / dx, 1 / dy
+    slope = max((max(east, west, 0.0) * px) ** 2, (max(south, north, 0.0) * py) ** 2)
+    slope = max(slope, max(south_west, north_east, 0.0) ** 2 / (dx * dx + dy * dy))
+    slope = max(slope, _steepest(east * px, south * py, east, south), _steepest(west * px, north * py, west, north))
+    for corner, across, down in ((south_west, west, south), (north_east, east, north)):
+        x, y = (corner - down) * px, down * py
+        slope = max(slope, _steepest(x, y, x, y * py - x * px))
+        x, y = across * px, (corner - across) * py
+        slope = max(slope, _steepest(x, y, y, x * px - y * py))
+    return ((here - dose) * per) ** 2 / (1 + slope)
+
+
 @kernel
 def _block_ranges(values: Array) -> tuple[Array, Array]:
     rows, columns = values.shape
@@ -99,6 +126,12 @@ def exact_gamma(
             near_row = min(max(math.floor(at_row + 0.5), 0), last_row + 1)
             near_column = min(max(math.floor(at_column + 0.5), 0), last_column + 1)
             best = ((near_column - at_column) * dx) ** 2 + ((near_row - at_row) * dy) ** 2
+            if best < 1e-18 and 0 < near_row <= last_row and 0 < near_column <= last_column:
+                # Most points of a sound image end here: nothing beyond those triangles can be as near.
+                found = _to_own_triangles(measured, near_row, near_column, dx, dy, dose, per)
+                if found * (dx * dx + dy * dy) <= (dx * dy) ** 2:
+                    out[row, column] = math.sqrt(found)
+                    continue
             if best > reach * reach:
                 out[row, column] = np.inf
                 continue

@@ -73,7 +73,10 @@ def anomaly_faults(code: str, anomalies: list[Anomaly]) -> dict[str, str]:
     if first.leaf:
         where += f" (leaf pair {first.leaf.pair}, bank {first.leaf.bank}, control point {first.leaf.control_point})"
     what = "Radiation outside the field" if code == "outside_field" else "A deviation"
-    return {code: f"{what} of {first.deviation_percent:+.1f}% over {first.area_mm2:.0f} mm² at {where}{more}."}
+    what += f" of {first.deviation_percent:+.1f}%"
+    if code == "aperture":
+        what = f"The aperture is wrongly {'open' if first.deviation_percent > 0 else 'shut'}"
+    return {code: f"{what} over {first.area_mm2:.0f} mm² at {where}{more}."}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """An integrated image against a measured reference: gross errors first, then the default detector, then gamma."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamd.arrays import Pair
@@ -32,7 +34,7 @@ def placement_faults(field: Field, aligned: Aligned, limits: Limits) -> dict[str
 
 def aperture_band(expected: Picture, peak: float) -> Band:
     """For an image through the patient, once their attenuation is divided out."""
-    return Band.around(expected, peak, 1.0, 0.1, 0.2)
+    return replace(Band.around(expected, peak, 1.0, 0.1, 0.2), least_share=1.0)
 
 
 class MeasuredCheck:

@@ -37,6 +37,7 @@ class Band:
     lower: Array
     upper: Array
     peak: float
+    least_share: float = FIELD_SHARE  # Of the peak: a deviation is in percent of no lower dose than this.
 
     @classmethod
     def around(cls, expected: Picture, peak: float, distance_mm: float, local: float, of_peak: float) -> "Band":
@@ -58,7 +59,7 @@ class Band:
     def anomalies(
         self, measured: Array, min_area_mm2: float, reported: Plane, within: Array | bool = True
     ) -> list[Anomaly]:
-        """The gravest first. Outside the field, a deviation is in percent of the threshold's level."""
+        """The gravest first."""
         found, plane = [], self.expected.plane
         for beyond in (self.lower - measured, measured - self.upper):
             outside = (beyond > 0) & within
@@ -75,7 +76,7 @@ class Band:
                     percent = (
                         100
                         * (measured[window] - expected)[mask].mean()
-                        / max(expected[mask].mean(), FIELD_SHARE * self.peak)
+                        / max(expected[mask].mean(), self.least_share * self.peak)
                     )
                     anomaly = anomaly_at(window, (row, column), float(sizes[index]), float(percent), plane, reported)
                     found.append((beyond[window][mask].sum(), anomaly))

@@ -12,7 +12,7 @@ from streamd.reports.page import BLUE, GREY, ORANGE, RED, Conclusion, Report, Se
 _FOLDED_PERCENT = (0.5, 3.0)
 _LEFT_OUT_MM = (1.5, 3.0)
 _POOR_ANGLE_SHARE = (0.25, 0.75)
-_FAINT_CONTRAST = 0.02  # In line integral. A 10 mm solid lesion in lung has about twice this.
+_FAINT_CONTRAST = 0.015  # In line integral: under a third of what the built-in patient's solid 24 mm lesion has.
 _FEW_PHASES = 6
 
 
@@ -56,7 +56,10 @@ def _overlays(model: PatientModel, survey: Survey) -> Section:
             axes[2 * row + column].imshow(np.dstack([reference, other, reference]))
             axes[2 * row + column].set_title(f"{name}, {when} registration", fontsize=10)
             axes[2 * row + column].axis("off")
-    text = f"The reference, {model.reference_phase}, is magenta, and the furthest phase, {survey.overlay_phase}, is green. Where they agree, the picture is grey."
+    text = (
+        f"The reference, {model.reference_phase}, is magenta, and the furthest phase, {survey.overlay_phase}, is "
+        "green. Where they agree, the picture is grey."
+    )
     return Section("Registration through the target", text, png(figure))
 
 
@@ -99,7 +102,7 @@ def _angles(model: PatientModel, atlas: Atlas) -> tuple[Section, float]:
     clutter = around.std(axis=(1, 2)) * LINE_INTEGRAL_PER_COUNT
     clutter_deg = (np.arange(len(clutter)) * 360 / len(clutter) - model.imager.source_offset_deg) % 360
     clutter = np.interp(gantry_deg, clutter_deg, clutter, period=360)
-    is_poor = contrast < np.maximum(clutter, _FAINT_CONTRAST)
+    is_poor = contrast < np.maximum(clutter / 2, _FAINT_CONTRAST)
     figure, (plot,) = plots(1, 1, 2.6)
     plot.plot(gantry_deg, contrast, color=BLUE, label="The target's contrast")
     plot.plot(gantry_deg, clutter, color=GREY, linestyle="--", label="Anatomy around it")
@@ -117,8 +120,10 @@ def _angles(model: PatientModel, atlas: Atlas) -> tuple[Section, float]:
     plot.set(xlabel="Gantry angle, °", ylabel="Line integral", xlim=(0, 360), ylim=0, xticks=range(0, 361, 45))
     plot.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
     text = (
-        f"The target shows well at {100 * (1 - is_poor.mean()):.0f}% of gantry angles. An angle is poor where the target "
-        "misses the panel, is very faint, or is fainter than the anatomy around it. This is a guide: dose and scatter matter too."
+        f"The target shows well at {100 * (1 - is_poor.mean()):.0f}% of gantry angles. An angle is poor where the "
+        "target "
+        "misses the panel, is very faint, or has under half the contrast of the anatomy around it. This is a "
+        "guide: dose and scatter matter too."
     )
     return Section("Gantry angles", text, png(figure)), float(is_poor.mean())
 
@@ -167,5 +172,8 @@ def model_report(model: PatientModel) -> Report:
         angles, poor_share = _angles(model, model.atlas)
         sections.append(angles)
     isocenter = ", ".join(f"{mm:.1f}" for mm in model.placement.isocenter_mm)
-    subtitle = f"Model {model.model_id} · target {model.target.name} · {model.placement.patient_position} · isocentre {isocenter} mm"
+    subtitle = (
+        f"Model {model.model_id} · target {model.target.name} · {model.placement.patient_position} · isocentre "
+        f"{isocenter} mm"
+    )
     return Report("Patient model", subtitle, sections, _conclusion(model, poor_share))

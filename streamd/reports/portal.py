@@ -90,12 +90,18 @@ def _summary(named: Sequence[tuple[str, Verdict]]) -> list[list[object]]:
 
 def _conclusion(verdicts: Sequence[Verdict]) -> Conclusion:
     counts = Counter(each.verdict for each in verdicts)
-    words = f"Of {len(verdicts)}: {counts['pass']} passed, {counts['fail']} failed, {counts['rejected']} could not be judged"
+    words = (
+        f"Of {len(verdicts)}: {counts['pass']} passed, {counts['fail']} failed, {counts['rejected']} could not be "
+        "judged"
+    )
     return Conclusion("bad" if counts["fail"] else "caution" if counts["rejected"] else "good", words)
 
 
 def _limit_words(limits: Limits) -> str:
-    return f"Tolerances: output {limits.output_percent:g}% · shift {limits.shift_mm:g} mm · rotation {limits.rotation_deg:g}° · gamma {limits.gamma}"
+    return (
+        f"Tolerances: output {limits.output_percent:g}% · shift {limits.shift_mm:g} mm · rotation "
+        f"{limits.rotation_deg:g}° · gamma {limits.gamma}"
+    )
 
 
 def checks_report(judged: Sequence[tuple[str, Judgement]], limits: Limits) -> Report:

@@ -27,5 +27,8 @@ def study_report(tables: Sequence[DetectionTable]) -> Report:
             Section(heading, table.summary(), table=table.rows()),
             Section(f"ROC curves: {heading}", "", _curves(table)),
         ]
-    subtitle = "Balanced accuracy, %. The paper's classifiers have their best κ and cutoff; the default detector's threshold is fixed."
+    subtitle = (
+        "Balanced accuracy, %. The paper's classifiers have their best κ and cutoff; the default detector's "
+        "threshold is fixed."
+    )
     return Report("Detection study", subtitle, sections)

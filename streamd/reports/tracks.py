@@ -69,7 +69,7 @@ def _drift_and_latency(tracks: Sequence[Track]) -> Section:
             plot.plot(times_s, mm, color=colour, linestyle=style, label=name)
         plot.set_title(title, fontsize=10)
         plot.set_xlabel("Time since first tracked, s")
-    setup.legend(frameon=False, fontsize=8)
+    figure.legend(*setup.get_legend_handles_labels(), frameon=False, ncols=3, loc="outside upper left")
     latency.hist(compute_ms, 40, color=BLUE)
     latency.set_title("Frames by latency", fontsize=10)
     latency.set_xlabel("Receipt to publishing, ms")
@@ -108,11 +108,12 @@ def _holds(tracks: Sequence[Track]) -> Section:
                     reason,
                 ]
             )
-    rows = [row[1:] for row in sorted(rows, key=lambda row: float(str(row[0])))]
+    ordered = [row[1:] for row in sorted(rows, key=lambda row: float(str(row[0])))]
     text = (
         f"The first {_MAX_HOLD_ROWS} of {len(rows)}; `streamd csv` has them all." if len(rows) > _MAX_HOLD_ROWS else ""
     )
-    table = [["Frames", "Length", "Gantry, °", "Reason", "Code"], *rows[:_MAX_HOLD_ROWS]] if rows else []
+    heading: list[object] = ["Frames", "Length", "Gantry, °", "Reason", "Code"]
+    table = [heading, *ordered[:_MAX_HOLD_ROWS]] if rows else []
     return Section("Beam holds", text if rows else "None.", table=table)
 
 

@@ -106,6 +106,10 @@ class AdaptiveEstimator:
         return outcome
 
     def rehearse(self, frame: Frame) -> None:
+        if self._established:
+            self._follow(frame, self._established)
+
+    def run_rare_kernels(self, frame: Frame) -> None:
         """Run the kernels that only a patient's frames would reach, so that they are compiled beforehand."""
         view = self._model.imager.view(frame.header.gantry_deg)
         belief = self._expect(None, 0, view)

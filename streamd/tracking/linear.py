@@ -118,6 +118,9 @@ class LinearEstimator:
         fit = fit_linear(self._linear, source_deg, window.line_integrals, window.valid)
         return fit if isinstance(fit, Reason) else (fit, window)
 
+    def rehearse(self, frame: Frame) -> None:
+        self.locate(frame)
+
     def locate(self, frame: Frame) -> Fix | NoFix:
         found = self.fit(frame)
         if isinstance(found, Reason):

@@ -49,3 +49,6 @@ class Estimator(Protocol):
     sigma_limit_mm: float
 
     def locate(self, frame: Frame) -> Fix | NoFix: ...
+
+    def rehearse(self, frame: Frame) -> None:
+        """Do the work of `locate`, and keep nothing of it."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamd.arrays import Pair, triple
+from streamd.model.bandpass import blur, gaussian_taps
 from streamd.model.patient import PatientModel
 from streamd.tracking.binning import area_means
 from streamd.tracking.outcome import Comparison
@@ -14,14 +15,24 @@ from streamd.wire.results import Track
 from streamd.wire.views import Grey, KvView
 
 _COLUMNS = 256
+_SHADING_TAPS = gaussian_taps(3.0)
 
 
 def kv_view(model: PatientModel, frame: Frame, track: Track, comparison: Comparison | None) -> KvView:
-    panel = Preparation(model).panel_of(frame.header)
+    preparation = Preparation(model)
+    panel = preparation.panel_of(frame.header)
     small = panel.binned(max(1, panel.columns // _COLUMNS))
-    image = area_means(frame.pixels, panel, small, -np.inf, np.inf)[0]
-    if frame.header.signal == "counts":
-        image = -np.log(np.maximum(image, 1e-6 * abs(image.max()) + 1e-30))
+    is_counts = frame.header.signal == "counts"
+    image = area_means(frame.pixels, panel, small, 0 if is_counts else -np.inf, preparation.full_scale(frame.header))[0]
+    if is_counts:
+        image = -np.log(np.where(image > 0, image, image.max() + np.float32(1e-30)))
+    # Most of the broad shading goes, or a target in lung would be lost in the black.
+    shading = (
+        blur(blur(np.ascontiguousarray(image[::4, ::4]), _SHADING_TAPS), _SHADING_TAPS)
+        .repeat(4, axis=0)
+        .repeat(4, axis=1)
+    )
+    image -= np.float32(0.75) * blur(np.ascontiguousarray(shading[: small.rows, : small.columns]), _SHADING_TAPS)
     middle = np.sort(
         image[small.rows // 4 : -small.rows // 4 : 3, small.columns // 6 : -small.columns // 6 : 3], axis=None
     )

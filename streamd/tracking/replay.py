@@ -11,6 +11,7 @@ from streamd.model.patient import PatientModel
 from streamd.recording.format import Opening, stream_files
 from streamd.recording.reader import Exchange, files_of, read_exchanges
 from streamd.tracking.tracker import Tracker, TrackerSettings
+from streamd.tracking.warmup import warm_up
 from streamd.wire.frames import decode_frame
 from streamd.wire.results import Track
 
@@ -45,6 +46,7 @@ class Replay:
         if self._run is None or self._run[0] != recorded:
             used = msgspec.structs.replace(recorded, **self._changes)
             settings = TrackerSettings.of(self._model, used.estimator, used.horizon_ms, used.gate_mm, used.gate_about)
+            warm_up(used.estimator)
             self._run = recorded, Tracker(self._model, settings, recorded.model_id)
         if exchange.result.reason in ("two_senders", "out_of_order") and exchange.result.state == "rejected":
             return exchange.result  # What it collided with may lie in another file.

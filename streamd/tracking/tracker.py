@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from streamd.arrays import triple
@@ -91,6 +92,11 @@ class Tracker:
             self._unconfirmed_frames = _CONFIRMING_FRAMES
             return _message(header, "lost", outcome.reason, outcome.residual)
         return self._report(header, outcome)
+
+    def rehearse(self, frame: Frame, period_ms: float) -> None:
+        """Fit the last frame again as if it were the next, only to bring code and model back into the caches."""
+        header = msgspec.structs.replace(frame.header, time_ns=frame.header.time_ns + int(period_ms * 1e6))
+        self._estimator.rehearse(Frame(header, frame.pixels))
 
     def _screen(self, frame: Frame) -> NoFix | None:
         """Refuse a featureless frame, or one that repeats the last: real frames always differ by their noise."""

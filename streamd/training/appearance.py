@@ -11,7 +11,7 @@ from streamd.geometry.sampling import invert, resample, warp
 from streamd.model.motion import MotionModel
 from streamd.parallel import parallel_map
 from streamd.training.pca import fade
-from streamd.training.scan import RegisteredScan, distance_mm
+from streamd.training.scan import RegisteredScan
 
 _SIDE_MODE_RIDGE = 0.5  # Shrinks the side modes' terms by a third, since few phases support them.
 _DEPTHS = (-0.1, 1.2)  # Further out, a misplaced edge would be extrapolated into a false one.
@@ -34,7 +34,7 @@ class Appearance:
         solver = np.linalg.solve(design.T @ design + penalty, design.T).astype(np.float32)
         self._terms = np.tensordot(solver, np.stack(parallel_map(unexplained, range(len(breaths)))), 1)
         # The target is left as contoured. The tracker then measures its registration error instead of inheriting it.
-        near = fade(distance_mm(scan.target_extent_mm, motion.grid, _TARGET_FADE_MM[1]), *_TARGET_FADE_MM)
+        near = fade(scan.from_target_mm, *_TARGET_FADE_MM)
         self._terms *= 1 - resample(Volume(near, motion.grid), mu.grid).values
         self._terms[0] += mu.values
 

@@ -5,10 +5,9 @@ import numpy as np
 from streamd.arrays import Array, triple
 from streamd.errors import InputError
 from streamd.model.motion import MotionModel
-from streamd.training.scan import RegisteredScan, distance_mm
+from streamd.training.scan import DRIFT_REACH_MM, RegisteredScan
 
 _DRIFT_CORE_MM = 9.0  # Reaches every node of the cells that the target touches.
-_DRIFT_REACH_MM = 40.0
 _LEAST_MOTION_MM = 0.05
 
 
@@ -29,7 +28,7 @@ def principal_axes(rows: Array) -> tuple[Array, Array]:
 
 def fit_motion(scan: RegisteredScan, rank: int) -> MotionModel:
     """The components are those of the lungs and the target; the rest of the body follows them."""
-    from_target_mm = distance_mm(scan.target_extent_mm, scan.grid, _DRIFT_REACH_MM)
+    from_target_mm = scan.from_target_mm
     mean = scan.fields.mean(axis=0)
     centred = scan.fields - mean
     counted = centred[:, scan.lungs.values | (from_target_mm < _DRIFT_CORE_MM)]
@@ -46,6 +45,6 @@ def fit_motion(scan: RegisteredScan, rank: int) -> MotionModel:
         modes=np.tensordot((vectors / spread_mm[:rank]).T.astype(np.float32), centred, 1),
         phase_scores=vectors * spread_mm[:rank],
         explained_variance=(singular[:rank] ** 2 / np.sum(singular**2)).tolist(),
-        drift_share=fade(from_target_mm, _DRIFT_CORE_MM, _DRIFT_REACH_MM),
+        drift_share=fade(from_target_mm, _DRIFT_CORE_MM, DRIFT_REACH_MM),
         pivot_mm=triple(scan.target.points_mm.mean(axis=0)),
     )

@@ -21,6 +21,7 @@ from streamd.training.anatomy import TISSUE_HU, Anatomy, segment
 from streamd.training.imported_fields import import_fields
 from streamd.training.registration import NODE_MM, Registration
 
+DRIFT_REACH_MM = 40.0
 _AROUND_LUNGS_MM = 35.0
 _POINT_REACH_MM = 24.0  # A target given as a point is taken to be the solid tissue this near it.
 _POINT_CORE_MM = 5.0
@@ -42,6 +43,7 @@ class RegisteredScan:
     lung_share: Array  # On `grid`: 1 where tissue was registered as sliding with the lungs.
     target: Structure
     target_extent_mm: Array  # Points that fill the target, even where it was given as one point.
+    from_target_mm: Array  # On `grid`; infinite beyond DRIFT_REACH_MM.
     followed: list[Structure]
 
     def without(self, phase: int) -> "RegisteredScan":
@@ -176,5 +178,6 @@ def register_scan(
         lung_share=lung_share,
         target=target,
         target_extent_mm=extent_mm,
+        from_target_mm=distance_mm(extent_mm, grid, DRIFT_REACH_MM),
         followed=followed,
     )

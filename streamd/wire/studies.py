@@ -40,8 +40,10 @@ class DetectionTable(msgspec.Struct, kw_only=True, tag="detection", tag_field="t
     def summary(self) -> str:
         (ours, theirs), (baseline, jaw, leaf) = self.faint_errors(), self.sigmas
         return (
-            f"σB {baseline:.2f}%, σx {jaw:.2f} px, σy {leaf:.2f} px; {self.good_images} good images, and {self.trials} bad "
-            f"ones a cell. The default detector raised {self.false_alarm_percent:.1f}% false alarms. Over the 1% and 2% "
+            f"σB {baseline:.2f}%, σx {jaw:.2f} px, σy {leaf:.2f} px; {self.good_images} good images, and "
+            f"{self.trials} bad "
+            f"ones a cell. The default detector raised {self.false_alarm_percent:.1f}% false alarms. Over the 1% "
+            "and 2% "
             f"cells its errors sum to {ours:.0f} points, and the best paper classifiers' to {theirs:.0f}."
         )
 

@@ -61,7 +61,7 @@ class Verdict(msgspec.Struct, kw_only=True):
             _JUDGED_WORDS.get(self.judged or "", ""),
         ]
         listed = "; ".join(filter(None, figures))
-        return f"{self.verdict.upper()}{f' ({listed})' if listed else ''}. {self.detail or ''}".rstrip()
+        return " ".join(filter(None, (f"{self.verdict.upper()}.", self.detail, listed and f"({listed})")))
 
     def conclude(self, faults: dict[str, str]) -> "Verdict":
         """`faults` are codes and their words, the gravest first."""

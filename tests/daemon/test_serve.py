@@ -17,12 +17,6 @@ from streamd.wire.client import FrameSender, ResultReceiver
 from streamd.wire.results import Field, Status, Track
 
 
-@pytest.fixture(scope="module")
-def daemon(model_path):
-    with running(tracker_command(model_path, "--estimator", "bilinear")) as started:
-        yield started
-
-
 class Linac:
     def __init__(self, context, endpoints):
         self.stream = uuid.uuid4().hex
@@ -60,13 +54,9 @@ def linac(daemon):
 
 
 def frames_counted(daemon):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://{daemon.endpoints.metrics}/metrics") as response:
-        samples = [
-            each for family in text_string_to_metric_families(response.read().decode()) for each in family.samples
-        ]
-    assert {"streamd_latency_seconds_bucket", "streamd_residual"} <= {each.name for each in samples}
-    return sum(each.value for each in samples if each.name == "streamd_frames_total")
+    metrics = daemon.metrics()
+    assert {"streamd_latency_seconds_count", "streamd_residual"} <= set(metrics)
+    return sum(value for name, value in metrics.items() if name.startswith("streamd_frames_total"))
 
 
 def test_a_frame_brings_a_track_and_its_field(linac, model, ideal_arc):

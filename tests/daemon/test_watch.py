@@ -38,3 +38,11 @@ def test_a_second_sender_holds_the_first_one_too():
 
 def test_a_long_pause_in_the_senders_clock_cannot_stretch_validity():
     assert stamped(Watch(), 0, period_ms=60_000).valid_for_ms == 1000
+
+
+def test_two_senders_under_one_name_are_held_but_one_repeated_frame_is_not():
+    watch, reasons = Watch(), []
+    for now_ms in range(0, 600, 100):
+        reasons.append(stamped(watch, now_ms).reason)
+        stamped(watch, now_ms + 50, state="rejected", reason="out_of_order")
+    assert reasons == [None] * 4 + ["two_senders"] * 2

@@ -27,10 +27,16 @@ def test_a_model_survives_the_round_trip_and_is_mapped(model, tmp_path):
 def test_format_1_still_opens_whole():
     """The file is a tiny model with every part present. It must never be written again."""
     model = load_model(RELEASED)
-    assert all(getattr(model, each.name) is not None for each in dataclasses.fields(model))
+    assert all(getattr(model, each.name) is not None for each in dataclasses.fields(model) if each.name != "survey")
     assert model.placement.isocenter_mm == (1, 2, 3)
     assert model.atlas.views.sum() == 276
     assert model.field([2, 0, 0, 1, 0, 0, 0, 0, 0, 0])[1, 1, 1] == pytest.approx((2.5, 2.5, 3.5))
+
+
+def test_format_2_still_opens_whole():
+    survey = load_model(RELEASED.with_name("format-2.model")).survey
+    assert (survey.overlay_phase, survey.mismatch_hu, survey.left_out_target_mm) == ("b", [(9, 3)], [0.5, None])
+    assert survey.target_outline_mm.sum() + survey.overlays_hu[1].sum() == 12 + 24
 
 
 @pytest.mark.parametrize(

@@ -83,3 +83,5 @@ def test_the_headless_demo(capfd):
     scores = json.loads(capfd.readouterr().out)
     assert scores["tracking_percent"] > 60
     assert scores["mean_mm"] < 2
+    finding = scores["portal"]["first_finding"]
+    assert (finding["seq"], finding["reason"], finding["judged"]) == (42, "aperture", "aperture")

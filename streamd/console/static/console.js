@@ -53,7 +53,7 @@ function showPortal(portal) {
   byId("verdict").className = isLive ? latest.verdict : "";
   byId("portal-panel").classList.toggle("stale", !isLive);
   setText("verdict-title", title);
-  setText("verdict-words", latest ? `${age}frame ${latest.seq ?? "?"}. ${latest.words.replace(/^[A-Z]+\.? ?/, "")}` : "");
+  setText("verdict-words", latest ? `${age}Frame ${latest.seq ?? "?"}. ${latest.words.replace(/^[A-Z]+\.? ?/, "")}` : "");
   setText("verdict-earlier", failure && latest.verdict !== "fail" ? `Frame ${failure.seq} failed ${Math.round(failure.age_s)} s ago.` : "");
 }
 

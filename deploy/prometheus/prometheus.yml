@@ -1,0 +1,11 @@
+global:
+  scrape_interval: 1s
+  evaluation_interval: 1s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  - job_name: tracker
+    static_configs: [{targets: ["127.0.0.1:9550"]}]
+  - job_name: portal
+    static_configs: [{targets: ["127.0.0.1:9560"]}]
