@@ -74,7 +74,7 @@ class TrackerStage:
 
     def follow_up(self, outlet: Outlet) -> None:
         assert self._last
-        frame, track = self._last
+        (frame, track), self._last = self._last, None  # Freeing a frame takes time, which the next must not pay.
         period_ms, self._rehearsal = self._tracker.streams.frame_period_ms or 0, None
         if frame and track.weights and period_ms > 4 * _REHEARSAL_LEAD_MS:
             self._rehearsal = self._received_ns + int((period_ms - _REHEARSAL_LEAD_MS) * 1e6), frame, period_ms

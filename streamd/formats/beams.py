@@ -35,7 +35,7 @@ def _turning(points: Any, angle: str, direction: str, growing: str) -> Array:
     steps_deg = (np.diff(angles_deg) + 180) % 360 - 180
     for index, way in enumerate(_carried([point.get(direction) or None for point in points])[:-1]):
         sign = 1 if way == growing else -1
-        if way in ("CW", "CC") and steps_deg[index] * sign < -5:
+        if way in ("CW", "CC") and steps_deg[index] * sign < (-5 if len(points) > 2 else 0):
             steps_deg[index] += 360 * sign
     return angles_deg[0] + np.append(0, np.cumsum(steps_deg))
 

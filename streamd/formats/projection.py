@@ -73,7 +73,9 @@ class NoAngleYetError(InputError):
 
 
 def _counts(pixels: Array) -> Array:
-    return pixels if pixels.dtype == np.uint16 else np.maximum(pixels, 0).astype(np.int32, copy=False).view(np.uint32)
+    if pixels.dtype.kind == "i" and pixels.min() < 0:
+        pixels = np.maximum(pixels, 0)
+    return pixels.view(f"u{pixels.itemsize}") if pixels.itemsize > 1 else pixels.astype(np.uint16)
 
 
 def _from_xim(image: VarianImage) -> list[Projection]:
@@ -171,7 +173,7 @@ def _from_dicom(path: Path, conventions: Conventions) -> list[Projection]:
         if conventions.polarity == "inverted" or (
             conventions.polarity is None and (sign < 0 if sign else falls or is_varian)
         ):
-            frames = 2 ** int(dataset.BitsStored) - 1 - frames.astype(np.int64)
+            frames = 2 ** (int(dataset.BitsStored) - (frames.dtype.kind == "i")) - 1 - np.maximum(frames, 0)
         offset_deg = conventions.dicom_source_offset_deg
         offset_deg = _VARIAN_SOURCE_OFFSET_DEG * is_varian if offset_deg is None else offset_deg
         by_frame = {int(each.get("ReferencedFrameNumber") or at): each for at, each in enumerate(exposures, 1)}
@@ -191,7 +193,7 @@ def _from_dicom(path: Path, conventions: Conventions) -> list[Projection]:
                 raise InputError(f"Frame {len(found) + 1} has no gantry angle of its own.")
             found.append(
                 Projection(
-                    pixels=np.maximum(pixels, 0).astype(np.uint16 if stored.itemsize <= 2 else np.uint32),
+                    pixels=_counts(pixels),
                     gantry_deg=angle_deg - offset_deg,
                     time_ns=time_ns,
                     panel_offset_mm=(move[0], move[1]) if move else None,

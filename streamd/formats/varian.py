@@ -33,39 +33,37 @@ class VarianImage:
 
 @kernel
 def _expand(codes: Array, differences: Array, pixels: Array, columns: int) -> int:
-    """Fills `pixels` beyond its first row and one. Returns 0, or 1 if the differences run out, or 2 for a bad code."""
-    at, end, width = np.uint64(0), np.uint64(len(differences)), np.uint64(columns)
-    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    """Fills `pixels` beyond its first row and one. Returns how many bytes that took, or −1 for a bad code.
+
+    Four bytes are read for every pixel and cut to size, because noise makes a branch on the size unpredictable.
+    `differences` must end in four spare bytes, and reading never goes beyond them.
+    """
+    at, last, width, is_bad = np.uint64(0), np.uint64(len(differences) - 4), np.uint64(columns), False
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
     step = np.int64(pixels[columns]) - np.int64(pixels[0])  # The last pixel less the one above it.
     for index in range(np.uint64(len(pixels) - columns - 1)):
-        code = (codes[index >> two] >> ((index & three) * two)) & three
-        if code == 0 and at < end:
-            step += np.int8(differences[at])
-            at += one
-        elif code == 1 and at + two <= end:
-            step += np.int16(differences[at] | (np.int64(differences[at + one]) << 8))
-            at += two
-        elif code == 2 and at + four <= end:
-            low = differences[at] | (np.int64(differences[at + one]) << 8)
-            step += np.int32(low | (np.int64(differences[at + two]) << 16) | (np.int64(differences[at + three]) << 24))
-            at += four
-        else:
-            return 2 if code == 3 else 1
+        code, safe = (codes[index >> two] >> ((index & three) * two)) & three, min(at, last)
+        low = np.int64(differences[safe]) | np.int64(differences[safe + one]) << 8
+        word = low | np.int64(differences[safe + two]) << 16 | np.int64(differences[safe + three]) << 24
+        unused_bits = 64 - (8 << np.int64(code))
+        step += (word << unused_bits) >> unused_bits
         pixels[index + width + one] = pixels[index + one] + step
-    return 0
+        at, is_bad = at + (one << code), is_bad | (code == three)
+    return -1 if is_bad else int(at)
 
 
 def _decompress(codes: memoryview, body: memoryview, rows: int, columns: int, kind: str) -> Array:
     cursor, coded = Cursor(body, kind), (rows - 1) * columns - 1
-    first = cursor.array("<i4", columns + 1)
-    if 4 * len(codes) < coded or cursor.remaining < coded:
-        raise CutShortError(f"The {kind} file holds too few pixels; copy it again once it is complete.")
-    pixels = np.empty(rows * columns, np.int32)
-    pixels[: columns + 1] = first
-    fault = _expand(np.frombuffer(codes, np.uint8), cursor.array("u1", cursor.remaining), pixels, columns)
-    if fault:
-        raise (CutShortError if fault == 1 else InputError)(f"The {kind} file's pixels are damaged or cut short.")
-    return pixels.reshape(rows, columns)
+    first, size = cursor.array("<i4", columns + 1), cursor.remaining
+    if 4 * len(codes) >= coded and size >= coded:
+        pixels = np.empty(rows * columns, np.int32)
+        pixels[: columns + 1] = first
+        used = _expand(np.frombuffer(codes, np.uint8), np.pad(cursor.array("u1", size), (0, 4)), pixels, columns)
+        if used < 0:
+            raise InputError(f"The {kind} file's pixels are damaged.")
+        if used <= size:
+            return pixels.reshape(rows, columns)
+    raise CutShortError(f"The {kind} file holds too few pixels; copy it again once it is complete.")
 
 
 def _defined(numbers: dict[str, float]) -> dict[str, float]:

@@ -93,6 +93,8 @@ def _strongest(found: Array, inflation: Array, floor: float, ceiling: float) -> 
     best, best_score = -1, 0.0
     for at in range(found.shape[1]):
         mean, contrast = found[0, at], found[2, at]
+        if 4 * mean * mean <= best_score * floor:
+            continue
         score = mean * mean / max(floor, min(inflation[0] * found[1, at], max(ceiling, found[1, at])))
         if mean * contrast > 0:  # Else it is the surround that is wrong, and not the square.
             score = max(score, min(contrast * contrast, 4 * mean * mean) / max(floor, inflation[1] * found[3, at]))
@@ -148,11 +150,13 @@ class BoxScan:
             for side in sides
         ]
 
-    def strongest(self, inflation: Array, floors_percent: Array, ceiling_percent: float) -> tuple[float, Window]:
+    def strongest(self, inflation: Array, floors_percent: Array, ceilings_percent: Array) -> tuple[float, Window]:
         """The highest score, and the rectangle that its square grows to. `inflation` is [size, mean or contrast]."""
         found = [
-            (*_strongest(each.found, factors, floor**2, ceiling_percent**2), each)
-            for each, factors, floor in zip(self.sizes, inflation, floors_percent, strict=True)
+            (*_strongest(each.found, factors, floor**2, ceiling**2), each)
+            for each, factors, floor, ceiling in zip(
+                self.sizes, inflation, floors_percent, ceilings_percent, strict=True
+            )
         ]
         at, score, squares = max(found, key=lambda each: each[1])
         top, left = divmod(int(squares.corners[at]), self._columns) if at >= 0 else (0, 0)

@@ -29,7 +29,7 @@ _BAND_SHARE = {False: 0.14, True: 0.22}  # Of the open field's level, in air and
 _MIN_AREA_MM2 = 2.0
 _MAX_SHIFT_MM = 2.0  # The panel's sag, which is followed. A larger shift shows at the aperture's edges.
 _ANGLE_SLACK_DEG = 1.0
-_FIRST_FRAME_SHARE = 0.01  # Of the beam's monitor units: the most that a frame with none before it is taken to hold.
+_FIRST_FRAME_SHARE = 0.1  # Of the beam's monitor units: the most that a frame with none before it is taken to hold.
 _BASELINE_FRAMES = 4
 _SUMMED_FRAMES = 10  # Fewer, and the sum is no smoother than one frame.
 

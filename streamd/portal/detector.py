@@ -20,8 +20,9 @@ MAX_ANOMALIES = 20
 # For each size of square, so that nothing under about 0.5% is reported. A panel's blemishes reach 1%, and only many
 # repeats show where they are.
 _FLOORS_PERCENT = {True: np.array([0.11, 0.095, 0.095, 0.095, 0.095]), False: np.array([0.26, 0.14, 0.1, 0.1, 0.1])}
-_CEILING_PERCENT = 0.8  # So that an error all over the field cannot pass for noise: about 4.5% always is reported.
-_NOISIER_THAN_REPEATS = 3.0
+_CEILINGS_PERCENT = np.array([1.5, 1.0, 0.6, 0.45, 0.45])  # So that an error all over the field is not taken for noise.
+# How much more variance than the repeats an image may show, in its pixels and again in its squares.
+_NOISIER = {True: 2.0, False: 9.0}
 _ROUGHNESS = 1.3
 _CLEARED_PIXELS = 2  # Round a rectangle that has been found, for its blurred edge.
 _LARGE_PIXELS = 30
@@ -78,7 +79,8 @@ class Detector:
     def __init__(self, field: Field, noise: Noise | None) -> None:
         """Without `noise` from repeats, each image's own is used."""
         self._field, self._noise, self._model = field, noise, PixelModel(field)
-        self._floors = _FLOORS_PERCENT[noise is not None and noise.repeats >= MANY_REPEATS]
+        has_many = noise is not None and noise.repeats >= MANY_REPEATS
+        self._floors, self._noisier = _FLOORS_PERCENT[has_many], _NOISIER[has_many]
 
     def find(self, percent: Array, limit: int = MAX_ANOMALIES) -> Findings:
         field, noise = self._field, self._noise
@@ -88,14 +90,12 @@ class Detector:
         left, offset_mm = fit.residual(field, percent, known)
         variance = self._model.of_image(left, known, noise.repeats if noise else 1)
         if noise:  # An image's own variance is a rough figure, and counts only where it is clearly the greater.
-            variance = np.clip(
-                variance / _ROUGHNESS, noise.pixel_variance, _NOISIER_THAN_REPEATS**2 * noise.pixel_variance
-            )
+            variance = np.clip(variance / _ROUGHNESS, noise.pixel_variance, self._noisier * noise.pixel_variance)
         weights = known / variance
         scan = BoxScan(left, weights, field.plane)
         inflation = inflation_of(scan)
         if noise:
-            inflation = np.clip(inflation, noise.inflation, _NOISIER_THAN_REPEATS**2 * noise.inflation)
+            inflation = np.clip(inflation, noise.inflation, self._noisier * noise.inflation)
         typical = scan.sizes[2].found[1::2, ::5]
         spread = (
             np.sqrt(max(self._floors[2] ** 2, (inflation[2] * np.median(typical, axis=1)).min()))
@@ -104,7 +104,7 @@ class Detector:
         )
         patches: list[Patch] = []
         levelled = percent.copy()
-        highest, square = score, _ = scan.strongest(inflation, self._floors, _CEILING_PERCENT)
+        highest, square = score, _ = scan.strongest(inflation, self._floors, _CEILINGS_PERCENT)
         while score > THRESHOLD and len(patches) < limit:
             window = scan.grown(square)
             window = window if weights[window].any() else square
@@ -118,5 +118,5 @@ class Detector:
             levelled[inner] -= (levelled[window] * share).sum()
             # The anomaly pulled the leaf fit, and would leave echoes on the edges in line with it.
             scan = BoxScan(fit.residual(field, levelled, weights > 0)[0], weights, field.plane)
-            score, square = scan.strongest(inflation, self._floors, _CEILING_PERCENT)
-        return Findings(_merged(patches), highest, offset_mm, THRESHOLD * min(float(spread), _CEILING_PERCENT))
+            score, square = scan.strongest(inflation, self._floors, _CEILINGS_PERCENT)
+        return Findings(_merged(patches), highest, offset_mm, THRESHOLD * float(spread))

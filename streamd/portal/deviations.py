@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from streamd.arrays import Array
 from streamd.formats.unusable import UnusableImageError
-from streamd.geometry.plane import Picture, Window
+from streamd.geometry.plane import Picture, Plane, Window
 from streamd.kernels import kernel
 from streamd.portal.alignment import Aligner, Pose, curvatures, slopes
 from streamd.portal.resampling import binned_near
@@ -28,6 +28,11 @@ def peak_level(picture: Picture) -> float:
     values = picture.values.ravel()
     count = min(round(_PEAK_AREA_MM2 / picture.plane.pixel_area_mm2) + 1, len(values) // 100 + 1)
     return float(np.partition(values, -count)[-count])
+
+
+def clear_of_rim(plane: Plane) -> Array:
+    rims = [min(round(_PANEL_RIM_MM / min(plane.pixel_mm)), side // 60) for side in plane.shape]
+    return np.pad(np.ones(np.subtract(plane.shape, 2 * np.array(rims)), bool), [(each, each) for each in rims])
 
 
 @dataclass(frozen=True)
@@ -61,11 +66,7 @@ class Field:
         self.window: Window = picture.plane.window_around(picture.values >= FIELD_SHARE / 2 * self.peak, _MARGIN_MM)
         self.picture, self.thumbnail = picture.cropped(self.window), binned_near(picture, THUMBNAIL_MM)
         self.plane, values = self.picture.plane, self.picture.values
-        rim = [min(round(_PANEL_RIM_MM / min(picture.plane.pixel_mm)), side // 60) for side in picture.values.shape]
-        clear_of_rim = np.pad(
-            np.ones(np.subtract(picture.values.shape, 2 * np.array(rim)), bool), [(each, each) for each in rim]
-        )
-        self.inside = (values >= FIELD_SHARE * self.peak) & clear_of_rim[self.window]
+        self.inside = (values >= FIELD_SHARE * self.peak) & clear_of_rim(picture.plane)[self.window]
         if np.count_nonzero(self.inside) < _MIN_PIXELS:
             raise UnusableImageError("empty", f"The field covers fewer than {_MIN_PIXELS} pixels; give a larger one.")
         self.aligner = Aligner(self.picture, self.thumbnail)

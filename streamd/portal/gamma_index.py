@@ -118,8 +118,6 @@ def _as_picture(image: ArrayLike, pixel_mm: float | Pair, name: str) -> Picture:
     if values.ndim != 2 or min(values.shape) < 2 or values.dtype.kind not in "iuf":
         raise InputError(f"The {name} image is {values.dtype} of shape {values.shape}; give numbers, at least 2×2.")
     values = values.astype(np.result_type(values.dtype.newbyteorder("="), np.float32), copy=False)
-    if not np.isfinite(values).all():
-        raise InputError(f"The {name} image has values that are not finite; replace them.")
     down_mm, across_mm = np.broadcast_to(np.asarray(pixel_mm, float), 2)
     if not (1e-3 <= across_mm <= 1e3 and 1e-3 <= down_mm <= 1e3):
         raise InputError(f"The {name} image's pixels are {pixel_mm} mm; give a size from 0.001 to 1000.")
@@ -144,6 +142,8 @@ def gamma(
     criteria = Criteria(dose_percent=dose_percent, distance_mm=distance_mm, cutoff_percent=cutoff_percent, local=local)
     first = _as_picture(reference, pixel_mm, "reference")
     second = _as_picture(measured, pixel_mm if measured_pixel_mm is None else measured_pixel_mm, "measured")
+    if not np.isfinite(second.values).all():
+        raise InputError("The measured image has values that are not finite; replace them.")
     if measured_pixel_mm is None and first.plane.shape != second.plane.shape:
         raise InputError(f"The images are {first.plane.shape} and {second.plane.shape}; give measured_pixel_mm.")
     return gamma_map(first, second, criteria)

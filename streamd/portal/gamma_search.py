@@ -58,7 +58,7 @@ def _to_cell(
 @inlined
 def _steepest(x: float, y: float, first: float, second: float) -> float:
     """A triangle's squared slope (x, y), if it points between the triangle's two sides from the pixel."""
-    return x * x + y * y if (first >= 0) & (second >= 0) else 0.0
+    return (x * x + y * y) * (min(first, second) >= 0)
 
 
 @inlined
@@ -66,7 +66,7 @@ def _to_own_triangles(values: Array, row: int, column: int, dx: float, dy: float
     """Squared, from a point on a pixel to the six triangles there, taken as endless. Only their steepest way counts."""
     r, c, one = np.uint64(row), np.uint64(column), np.uint64(1)
     here = float(values[r, c])
-    towards = per if here < dose else -per
+    towards = math.copysign(per, dose - here)
     east, west = (values[r, c + one] - here) * towards, (values[r, c - one] - here) * towards
     south, north = (values[r + one, c] - here) * towards, (values[r - one, c] - here) * towards
     south_west, north_east = (values[r + one, c - one] - here) * towards, (values[r - one, c + one] - here) * towards
@@ -94,8 +94,10 @@ def _block_ranges(values: Array) -> tuple[Array, Array]:
                 low[column] = min(low[column], values[row, column])
                 high[column] = max(high[column], values[row, column])
         for block in range(shape[1]):
-            lowest[block_row, block] = low[block * _BLOCK : block * _BLOCK + _BLOCK + 1].min()
-            highest[block_row, block] = high[block * _BLOCK : block * _BLOCK + _BLOCK + 1].max()
+            least, most = np.inf, -np.inf
+            for column in range(block * _BLOCK, min(block * _BLOCK + _BLOCK + 1, columns)):
+                least, most = min(least, low[column]), max(most, high[column])
+            lowest[block_row, block], highest[block_row, block] = least, most
     return lowest, highest
 
 

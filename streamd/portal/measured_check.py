@@ -7,7 +7,7 @@ import numpy as np
 from streamd.arrays import Pair
 from streamd.geometry.plane import Picture, Plane
 from streamd.portal.detector import Detector, Patch
-from streamd.portal.deviations import FIELD_SHARE, Aligned, Field
+from streamd.portal.deviations import FIELD_SHARE, Aligned, Field, clear_of_rim
 from streamd.portal.gamma_index import same_grid_pass_percent
 from streamd.portal.judgement import WRONG_FIELD, Judgement, Limits, anomaly_faults, missing_segment_faults
 from streamd.portal.leaves import name_leaf
@@ -42,7 +42,9 @@ class MeasuredCheck:
         self._reference, self._limits, self.field = reference, limits, Field(mean)
         self.detector = Detector(self.field, reference.noise)
         self._wide = Band.around(self.field.thumbnail, self.field.peak, 1.0, 0.1, 0.03)
-        self._dim = self.field.thumbnail.values < FIELD_SHARE * self.field.peak
+        self._dim = (self.field.thumbnail.values < FIELD_SHARE * self.field.peak) & clear_of_rim(
+            self.field.thumbnail.plane
+        )
 
     def _anomaly(self, patch: Patch) -> Anomaly:
         rows, columns = patch.window

@@ -46,12 +46,16 @@ class PixelModel:
         )
         crests = ndimage.maximum_filter(ndimage.median_filter(crests, 3).clip(0), 7)
         self.crest_variance = 9 * np.square(np.float32(_GAP_JITTER_MM2) * crests)
-        self._field, self._sampled = field, self._terms.reshape(len(self._terms), -1)[:, field.sample].astype(float)
+        self._field, self._sampled = (
+            field,
+            self._terms.reshape(len(self._terms), -1)[:, field.sample].astype(float, order="C"),
+        )
 
     def fit(self, squares: Array, repeats: int = 1) -> Array:
         """The variance map that fits squared deviations, or their mean over repeats. Outliers count for little."""
-        seen = squares.ravel()[self._field.sample]
-        sampled, seen = self._sampled[:, seen > 0], seen[seen > 0]
+        sampled, seen = self._sampled, squares.ravel()[self._field.sample]
+        if not seen.all():
+            sampled, seen = sampled[:, seen > 0], seen[seen > 0]
         coefficients = np.zeros(len(self._terms))
         if len(seen) > 20:
             expected = np.full(len(seen), 2 * np.median(seen))
@@ -82,6 +86,8 @@ def _junctions(shared: Array, known: Array, excess: Array, variance: Array) -> A
     counts = known.sum(axis=0, dtype=np.int32)
     level = excess.sum(axis=0) / np.maximum(counts, 1)
     narrow = level > 2 * np.maximum(ndimage.grey_opening(level, _JUNCTION_PIXELS), 1)
+    if not narrow.any():
+        return extra
     for column in np.flatnonzero(narrow & (counts >= _LONG_PIXELS)):
         line, usual = shared[known[:, column], column], variance[known[:, column], column]
         away = np.abs(line - np.median(line))

@@ -10,7 +10,7 @@ from streamd.errors import InputError
 from streamd.formats.unusable import UnusableImageError
 from streamd.geometry.beam import Beam
 from streamd.geometry.plane import Picture
-from streamd.portal.deviations import FIELD_SHARE, Aligned, Field
+from streamd.portal.deviations import FIELD_SHARE, Aligned, Field, clear_of_rim
 from streamd.portal.gamma_index import same_grid_pass_percent
 from streamd.portal.judgement import WRONG_FIELD, Judgement, Limits, anomaly_faults, missing_segment_faults
 from streamd.portal.leaves import name_leaf
@@ -119,7 +119,7 @@ def judge_against_plan(
         band = Band.around(expected, peak, 1.0, 0.06, 0.03 + leakage)
         verdict.gamma_pass_percent = same_grid_pass_percent(expected, measured, limits.gamma)
     on_panel = from_axis(picture, panel_centre_mm).plane
-    verdict.anomalies = band.anomalies(measured, 6, on_panel)
+    verdict.anomalies = band.anomalies(measured, 6, on_panel, clear_of_rim(expected.plane))
     stray: list[Anomaly] = []
     inside: list[Anomaly] = []
     for anomaly in verdict.anomalies:

@@ -17,7 +17,7 @@ from streamd.portal.resampling import resampled
 from streamd.portal.response import Response
 
 REFERENCE_FILE = Container(b"STREAMDP", 1, "portal reference", "streamd portal reference")
-_ODD_ONE_OUT = 6.0  # Times the other repeats' typical misfit.
+_ODD_ONE_OUT = 4.0  # Times the other repeats' typical misfit.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,8 @@ def mean_of_repeats(repeats: Sequence[tuple[Picture, Picture]], names: Sequence[
 
 def _require_alike(deviations: Sequence[Array], field: Field, names: Sequence[str]) -> None:
     """A faulty delivery among the repeats would be learned as normal."""
-    worst = [np.nanpercentile(np.abs(each[field.inside]), 99) for each in deviations]
+    inside = np.nan_to_num([each[field.inside] for each in deviations])
+    worst = np.percentile(np.abs(inside - np.median(inside, axis=0)), 99.8, axis=1)
     odd = int(np.argmax(worst))
     if len(deviations) > 3 and worst[odd] > max(_ODD_ONE_OUT * np.median(worst), 3.0):
         raise InputError(

@@ -41,7 +41,9 @@ def watching(folder, poll):
         thread.join()
 
 
-@pytest.mark.parametrize(("kind", "poll"), [("xim", False), ("hnd", True), ("hnc", False), ("his", False), ("dcm", False)])
+@pytest.mark.parametrize(
+    ("kind", "poll"), [("xim", False), ("hnd", True), ("hnc", False), ("his", False), ("dcm", False)]
+)
 def test_each_new_file_is_sent_once_when_it_is_whole(tmp_path, kind, poll):
     pixels = np.random.default_rng(0).integers(1, 60_000, (4, 24, 32), np.uint16)
     write_scan([frame_of(each, seq, 10 * seq) for seq, each in enumerate(pixels)], IMAGER, tmp_path / "made", kind)
@@ -80,7 +82,17 @@ def test_udp_packets_carry_the_position_and_then_a_hold(daemon, ideal_arc):
     with socket.socket(type=socket.SOCK_DGRAM) as receiver:
         receiver.bind(("127.0.0.1", 0))
         receiver.settimeout(30)
-        with started(["streamd.cli", "bridge", "udp", "--results", daemon.endpoints.results, "--to", f"127.0.0.1:{receiver.getsockname()[1]}"]):
+        with started(
+            [
+                "streamd.cli",
+                "bridge",
+                "udp",
+                "--results",
+                daemon.endpoints.results,
+                "--to",
+                f"127.0.0.1:{receiver.getsockname()[1]}",
+            ]
+        ):
             assert [receiver.recv(99)[56:] for _ in range(4)] == [b"\x01"] * 4
             (track,) = play(list(ideal_arc.frames())[:1], *daemon.sockets).tracks
             packet = eventually(lambda: (each := receiver.recv(99))[56] == 0 and each)
@@ -96,7 +108,9 @@ def test_pyigtl_receives_the_target_in_ras_and_then_a_hold(daemon, ideal_arc):
             for _ in range(4):
                 assert client.wait_for_message("BeamHold", 30).string == "HOLD no_results"
             (track,) = play(list(ideal_arc.frames())[:1], *daemon.sockets).tracks
-            assert client.wait_for_message("Target", 30).matrix[:3, 3] == pytest.approx(np.multiply(track.target_mm, (-1, -1, 1)))
+            assert client.wait_for_message("Target", 30).matrix[:3, 3] == pytest.approx(
+                np.multiply(track.target_mm, (-1, -1, 1))
+            )
             assert [client.wait_for_message("BeamHold", 30).string for _ in range(2)] == ["OK", "HOLD no_results"]
         finally:
             client.stop()
@@ -111,12 +125,16 @@ def test_the_documented_sender_and_receiver(daemon, ideal_arc, tmp_path, languag
             return [sys.executable, source]
         if not Path("/usr/include/msgpack.h").exists():
             tool("the C library of msgpack")
-        subprocess.run([tool("cc"), "-Wall", "-Werror", source, "-o", tmp_path / name, "-lzmq", "-lmsgpackc", "-lm"], check=True)
+        subprocess.run(
+            [tool("cc"), "-Wall", "-Werror", source, "-o", tmp_path / name, "-lzmq", "-lmsgpackc", "-lm"], check=True
+        )
         return [tmp_path / name]
 
     ideal_arc.pixels[0].tofile(tmp_path / "frame.raw")
     send = [*program("send"), daemon.endpoints.frames, tmp_path / "frame.raw", str(ideal_arc.gantry_deg[0])]
-    with subprocess.Popen([*program("receive"), daemon.endpoints.results], stdout=subprocess.PIPE, text=True) as receiver:
+    with subprocess.Popen(
+        [*program("receive"), daemon.endpoints.results], stdout=subprocess.PIPE, text=True
+    ) as receiver:
         try:
             assert [receiver.stdout.readline() for _ in range(4)] == ["hold\n"] * 4
             subprocess.run(send, check=True)

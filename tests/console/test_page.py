@@ -56,14 +56,19 @@ def feeding(daemon, arc, stream, spoil=lambda frame: frame):
 
 
 def is_painted(page, canvas):
-    page.wait_for_function("id => { const c = document.getElementById(id); return c.getContext('2d').getImageData(9, 9, 1, 1).data[3] }", arg=canvas)
+    page.wait_for_function(
+        "id => { const c = document.getElementById(id); return c.getContext('2d').getImageData(9, 9, 1, 1).data[3] }",
+        arg=canvas,
+    )
     return True
 
 
 def test_the_page_follows_the_daemons_through_every_failure(page, named_model, ideal_arc, portal_daemon, repeats):
     problems, banner = [], page.locator("#banner")
     page.on("pageerror", problems.append)
-    page.on("request", lambda request: request.url.startswith(("http://127.0.0.1", "data:")) or problems.append(request.url))
+    page.on(
+        "request", lambda request: request.url.startswith(("http://127.0.0.1", "data:")) or problems.append(request.url)
+    )
     command = tracker_command(named_model, "--estimator", "bilinear", "--gate-mm", 40)
     with running(command) as daemon:
         with console([daemon, portal_daemon], named_model) as (address, process):
@@ -88,7 +93,9 @@ def test_the_page_follows_the_daemons_through_every_failure(page, named_model, i
                 expect(banner).to_contain_text("BEAM HOLD")
             pixels = repeats[30].values.copy()
             pixels[150:160, 150:160] *= 1.05
-            header = PortalHeader(v=1, stream="", seq=0, time_ns=0, gantry_deg=0, shape=pixels.shape, dtype="float32", pixel_mm=0.37)
+            header = PortalHeader(
+                v=1, stream="", seq=0, time_ns=0, gantry_deg=0, shape=pixels.shape, dtype="float32", pixel_mm=0.37
+            )
             play([Frame(header, pixels)], *portal_daemon.sockets)
             expect(page.locator("#verdict")).to_contain_text("FAIL")
             assert is_painted(page, "deviation")
@@ -97,7 +104,11 @@ def test_the_page_follows_the_daemons_through_every_failure(page, named_model, i
             connection = http.client.HTTPConnection(address.split("/")[2])
             connection.request("GET", "/events", headers={"Host": "other.invalid"})
             assert connection.getresponse().status == 400
-        with running(command, daemon.endpoints) as again, console([again], None, address.split("/")[2]), feeding(again, ideal_arc, "anew"):
+        with (
+            running(command, daemon.endpoints) as again,
+            console([again], None, address.split("/")[2]),
+            feeding(again, ideal_arc, "anew"),
+        ):
             expect(banner).to_contain_text("BEAM ALLOWED")
     assert (page.title(), page.locator("img").count(), problems) == ("streamd console", 0, [])
 

@@ -39,7 +39,9 @@ def test_curve_admits_only_the_list_and_fails_closed(tmp_path):
     endpoint = free_endpoints().frames
     with contextlib.closing(Listener(tmp_path)) as listener:
         inlet = Inlet(listener, endpoint)
-        assert [is_heard(endpoint, inlet, options) for options in ([], client_options(removed), client_options(allowed))] == [False, False, True]
+        assert [
+            is_heard(endpoint, inlet, options) for options in ([], client_options(removed), client_options(allowed))
+        ] == [False, False, True]
         listener.authenticator.stop()
         assert not is_heard(endpoint, inlet, client_options(removed))
     (tmp_path / "allowed" / "linac.key").unlink()
@@ -84,14 +86,21 @@ def test_a_second_sender_shows_among_skipped_frames(ideal_arc):
 def test_a_configured_daemon_with_keys_tells_systemd_and_ends_on_a_hold(model_path, ideal_arc, tmp_path, monkeypatch):
     (key,) = make_keys(tmp_path / "keys", ["linac"])
     text = EXAMPLE.read_text().replace("/var/lib/streamd/patient.model", str(model_path))
-    text = text.replace('# estimator = "adaptive"', 'Estimator = "Bilinear"').replace("# keys", "keys").replace("# horizon_ms = 200", "horizon-ms = 50")
+    text = (
+        text.replace('# estimator = "adaptive"', 'Estimator = "Bilinear"')
+        .replace("# keys", "keys")
+        .replace("# horizon_ms = 200", "horizon-ms = 50")
+    )
     (tmp_path / "streamd.toml").write_text(text.replace("# gate_mm = 3", "gate_mm = 3"), "utf-8-sig")
     monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(tmp_path / "notify"))
         with starting(["streamd.cli", "serve", "--config", tmp_path / "streamd.toml", "--gate-mm", 50]) as daemon:
             daemon.wait_until_ready(key)
-            with ResultReceiver(daemon.endpoints.results, key=key) as results, FrameSender("a", daemon.endpoints.frames, key=key) as sender:
+            with (
+                ResultReceiver(daemon.endpoints.results, key=key) as results,
+                FrameSender("a", daemon.endpoints.frames, key=key) as sender,
+            ):
                 status = results.wait_for(Status, 20)
                 assert (status.estimator, status.horizon_ms, status.gate_mm) == ("bilinear", 50, 50)
                 sender.forward(next(ideal_arc.frames()))
@@ -103,7 +112,15 @@ def test_a_configured_daemon_with_keys_tells_systemd_and_ends_on_a_hold(model_pa
         assert [systemd.recv(99) for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
 
 
-@pytest.mark.parametrize(("text", "message"), [("[tracker]\nmodle = 'a'", "unknown key 'modle'"), ("horizon_ms = '200'", "must be a number"), ("estimator = 'best'", "one of"), ("model = ", "TOML")])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[tracker]\nmodle = 'a'", "unknown key 'modle'"),
+        ("horizon_ms = '200'", "must be a number"),
+        ("estimator = 'best'", "one of"),
+        ("model = ", "TOML"),
+    ],
+)
 def test_a_bad_configuration_says_why(tmp_path, capsys, text, message):
     (tmp_path / "a.toml").write_text(text)
     assert main(["serve", "--config", str(tmp_path / "a.toml")]) == 2
@@ -112,5 +129,9 @@ def test_a_bad_configuration_says_why(tmp_path, capsys, text, message):
 
 def test_a_port_in_use_is_one_line(daemon, model_path):
     command = [sys.executable, "-m", "streamd.cli", "serve", "--model", model_path, "--metrics", free_addresses(1)[0]]
-    run = subprocess.run([*command, "--frames", free_endpoints().frames, "--results", daemon.endpoints.results], capture_output=True, text=True)
+    run = subprocess.run(
+        [*command, "--frames", free_endpoints().frames, "--results", daemon.endpoints.results],
+        capture_output=True,
+        text=True,
+    )
     assert (run.returncode, run.stderr.count("\n"), "in use" in run.stderr) == (2, 1, True)

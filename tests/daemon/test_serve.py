@@ -2,14 +2,12 @@
 
 import signal
 import time
-import urllib.request
 import uuid
 
 import msgpack
 import numpy as np
 import pytest
 import zmq
-from prometheus_client.parser import text_string_to_metric_families
 
 from simulators.feed import play
 from simulators.processes import running, tracker_command

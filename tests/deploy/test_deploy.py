@@ -23,20 +23,33 @@ def test_systemd_accepts_the_units_and_finds_them_hardened(tmp_path):
     for unit in units:
         unit.write_text(unit.read_text().replace("/opt/streamd/bin", str(Path(sys.executable).parent)))
     verified = subprocess.run([tool("systemd-analyze"), "verify", *units], capture_output=True, text=True)
-    assert (verified.returncode, [line for line in verified.stderr.splitlines() if "streamd" in line], len(units)) == (0, [], 2)
-    assert subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=30", *units], capture_output=True).returncode == 0
+    assert (verified.returncode, [line for line in verified.stderr.splitlines() if "streamd" in line], len(units)) == (
+        0,
+        [],
+        2,
+    )
+    assert (
+        subprocess.run(
+            ["systemd-analyze", "security", "--offline=true", "--threshold=30", *units], capture_output=True
+        ).returncode
+        == 0
+    )
 
 
 def test_each_alert_fires_when_it_should_and_not_before():
     cases = Path(__file__).with_name("alerts_test.yml")
     assert subprocess.run([tool("promtool"), "test", "rules", cases]).returncode == 0
     rules = yaml.safe_load((DEPLOY / "prometheus" / "alerts.yml").read_text())["groups"][0]["rules"]
-    assert {each["alert"] for each in rules} == {each["alertname"] for each in yaml.safe_load(cases.read_text())["tests"][0]["alert_rule_test"]}
+    assert {each["alert"] for each in rules} == {
+        each["alertname"] for each in yaml.safe_load(cases.read_text())["tests"][0]["alert_rule_test"]
+    }
 
 
 def test_the_compose_file_mounts_files_that_exist():
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
-    mounted = {volume.split(":")[0] for each in services.values() for volume in each["volumes"] if volume.startswith("./")}
+    mounted = {
+        volume.split(":")[0] for each in services.values() for volume in each["volumes"] if volume.startswith("./")
+    }
     assert (len(mounted), all((DEPLOY / each).exists() for each in mounted)) == (5, True)
 
 
@@ -45,9 +58,15 @@ def test_every_dashboard_query_has_data_in_a_real_prometheus(daemon, portal_daem
     text = config.read_text().replace("127.0.0.1:9550", daemon.endpoints.metrics)
     config.write_text(text.replace("127.0.0.1:9560", portal_daemon.endpoints.metrics))
     (address,) = free_addresses(1)
-    queries = [target["expr"] for panel in json.loads((DEPLOY / "grafana" / "dashboard.json").read_text())["panels"] for target in panel["targets"]]
+    queries = [
+        target["expr"]
+        for panel in json.loads((DEPLOY / "grafana" / "dashboard.json").read_text())["panels"]
+        for target in panel["targets"]
+    ]
     names = set(re.findall(r"streamd_\w+", config.with_name("alerts.yml").read_text()))
-    header = PortalHeader(v=1, stream="", seq=0, time_ns=0, gantry_deg=0, shape=repeats[0].plane.shape, dtype="float32", pixel_mm=0.37)
+    header = PortalHeader(
+        v=1, stream="", seq=0, time_ns=0, gantry_deg=0, shape=repeats[0].plane.shape, dtype="float32", pixel_mm=0.37
+    )
 
     def has_data(query):
         with suppress(OSError):
@@ -59,7 +78,12 @@ def test_every_dashboard_query_has_data_in_a_real_prometheus(daemon, portal_daem
         play([Frame(header, repeats[0].values)], *portal_daemon.sockets)
         return all(map(has_data, [*queries, *names]))
 
-    command = [tool("prometheus"), f"--config.file={config}", f"--storage.tsdb.path={tmp_path / 'data'}", f"--web.listen-address={address}"]
+    command = [
+        tool("prometheus"),
+        f"--config.file={config}",
+        f"--storage.tsdb.path={tmp_path / 'data'}",
+        f"--web.listen-address={address}",
+    ]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
         try:
             assert eventually(all_have_data, 90)

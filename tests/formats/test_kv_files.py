@@ -28,12 +28,19 @@ def test_varians_compression_by_hand():
     header = bytearray(1024)
     struct.pack_into("<2I", header, 120, 4, 2)
     body = struct.pack("<5I", 10, 20, 30, 40, 11) + struct.pack("<bhi", -3, 300, 70_000)
-    assert parse_hnd(bytes(header) + bytes([0b100100]) + body).pixels.tolist() == [[10, 20, 30, 40], [11, 18, 328, 70_338]]
+    assert parse_hnd(bytes(header) + bytes([0b100100]) + body).pixels.tolist() == [
+        [10, 20, 30, 40],
+        [11, 18, 328, 70_338],
+    ]
 
 
 @given(arrays(np.int32, st.tuples(st.integers(2, 6), st.sampled_from([4, 8])), elements=st.integers(0, 2**20)))
 def test_any_image_survives_compression(pixels):
-    for parse, content in ((parse_xim, xim_bytes(pixels, {})), (parse_xim, xim_bytes(pixels, {}, False)), (parse_hnd, hnd_bytes(pixels, 0, 1))):
+    for parse, content in (
+        (parse_xim, xim_bytes(pixels, {})),
+        (parse_xim, xim_bytes(pixels, {}, False)),
+        (parse_hnd, hnd_bytes(pixels, 0, 1)),
+    ):
         assert np.array_equal(parse(content).pixels, pixels)
 
 
@@ -62,7 +69,9 @@ def test_no_kernel_reads_past_a_buffer():
 @pytest.mark.parametrize("kind", ["xim", "hnd", "hnc", "his", "dcm"])
 def test_a_scan_comes_back_in_order_with_its_angles(tmp_path, kind):
     pixels = np.random.default_rng(0).integers(0, 65536, (12, 24, 32), np.uint16)
-    sent = [frame_of(each, seq, (350 + 3 * seq) % 360, panel_offset_mm=(-160.0, 2.0)) for seq, each in enumerate(pixels)]
+    sent = [
+        frame_of(each, seq, (350 + 3 * seq) % 360, panel_offset_mm=(-160.0, 2.0)) for seq, each in enumerate(pixels)
+    ]
     write_scan(sent, BUILT_IN_IMAGERS["truebeam"], tmp_path, kind)
     has_times = kind not in ("hnd", "hnc")
     read = list(Scan(tmp_path, Conventions(), pytest.fail, rate_hz=None if has_times else 5).frames("arc"))
@@ -76,7 +85,13 @@ def test_a_scan_comes_back_in_order_with_its_angles(tmp_path, kind):
 
 def test_varians_scale_by_hand(tmp_path):
     """On that scale 180° is up and angles grow anticlockwise, so a source at 180° belongs to a gantry at IEC 90°."""
-    lengths_cm = {"KVDetectorLat": -16.0, "KVDetectorLng": 3.4028e38, "KVSourceVrt": 100.0, "KVDetectorVrt": -50.0, "PixelWidth": 0.0388}
+    lengths_cm = {
+        "KVDetectorLat": -16.0,
+        "KVDetectorLng": 3.4028e38,
+        "KVSourceVrt": 100.0,
+        "KVDetectorVrt": -50.0,
+        "PixelWidth": 0.0388,
+    }
     (tmp_path / "a.xim").write_bytes(xim_bytes(np.full((4, 4), 70_000), {"KVSourceRtn": 180.0} | lengths_cm))
     (found,) = read_projections(tmp_path / "a.xim", {}, Conventions())
     assert (found.gantry_deg, found.panel_offset_mm, found.pixels.max()) == (90, (-160, 0), 70_000)
@@ -84,10 +99,24 @@ def test_varians_scale_by_hand(tmp_path):
 
 
 def test_multi_frame_dicom_needs_an_angle_for_each_frame(tmp_path):
-    pixels, exposures = np.full((2, 4, 4), 1000), [item(ReferencedFrameNumber=2, GantryAngle=12), item(ReferencedFrameNumber=1, GantryAngle=10)]
-    write_rt_image(tmp_path / "a.dcm", pixels, 0.4, 1500, ExposureSequence=exposures, FrameTime=100, PixelIntensityRelationshipSign=-1)
+    pixels, exposures = (
+        np.full((2, 4, 4), 1000),
+        [item(ReferencedFrameNumber=2, GantryAngle=12), item(ReferencedFrameNumber=1, GantryAngle=10)],
+    )
+    write_rt_image(
+        tmp_path / "a.dcm",
+        pixels,
+        0.4,
+        1500,
+        ExposureSequence=exposures,
+        FrameTime=100,
+        PixelIntensityRelationshipSign=-1,
+    )
     found = read_projections(tmp_path / "a.dcm", {}, Conventions())
-    assert [(each.gantry_deg, each.time_ns, each.pixels[0, 0]) for each in found] == [(10, 0, 64535), (12, 10**8, 64535)]
+    assert [(each.gantry_deg, each.time_ns, each.pixels[0, 0]) for each in found] == [
+        (10, 0, 64535),
+        (12, 10**8, 64535),
+    ]
     write_rt_image(tmp_path / "b.dcm", pixels, 0.4, 1500, GantryAngle=10)
     with pytest.raises(InputError, match="no gantry angle"):
         read_projections(tmp_path / "b.dcm", {}, Conventions())
@@ -99,17 +128,26 @@ def test_a_folder_and_an_rtk_stack_are_tracked_offline(model_path, ideal_arc, tm
     (tmp_path / "scan" / "00003.xim").write_bytes(b"\0VMS.XI\0")
     assert main(["track", *map(str, (tmp_path / "scan", *common, "--csv", tmp_path / "a.csv"))]) == 2
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
-    assert [float(row["target_iec_y_mm"]) for row in rows] == pytest.approx(ideal_arc.truth_iec_mm[[0, 1, 3, 4, 5], 1], abs=1)
+    assert [float(row["target_iec_y_mm"]) for row in rows] == pytest.approx(
+        ideal_arc.truth_iec_mm[[0, 1, 3, 4, 5], 1], abs=1
+    )
     stack = sitk.GetImageFromArray(-np.log(np.maximum(ideal_arc.pixels[:6, ::-1], 1) / np.float32(60_000)))
     stack.SetSpacing((0.388, 0.388, 1))
     stack.SetOrigin((-0.388 * 511.5 + 10, -0.388 * 383.5, 0))
     sitk.WriteImage(stack, tmp_path / "stack.mha")
-    views = "".join(f"<Projection><GantryAngle>{angle - 90}</GantryAngle></Projection>" for angle in ideal_arc.gantry_deg[:6])
+    views = "".join(
+        f"<Projection><GantryAngle>{angle - 90}</GantryAngle></Projection>" for angle in ideal_arc.gantry_deg[:6]
+    )
 
     def tracked(sdd_mm):
-        distances = f"<SourceToIsocenterDistance>1000</SourceToIsocenterDistance><SourceToDetectorDistance>{sdd_mm}</SourceToDetectorDistance>"
+        distances = "<SourceToIsocenterDistance>1000</SourceToIsocenterDistance>"
+        distances += f"<SourceToDetectorDistance>{sdd_mm}</SourceToDetectorDistance>"
         (tmp_path / "g.xml").write_text(f"<R>{distances}<ProjectionOffsetX>-10</ProjectionOffsetX>{views}</R>")
-        return run_json(capsys, "track", tmp_path / "stack.mha", "--geometry", tmp_path / "g.xml", "--rate-hz", 5, *common)[1]
+        return run_json(
+            capsys, "track", tmp_path / "stack.mha", "--geometry", tmp_path / "g.xml", "--rate-hz", 5, *common
+        )[1]
 
-    assert np.array([each["target_iec_mm"] for each in tracked(1500)]) == pytest.approx(ideal_arc.truth_iec_mm[:6], abs=1)
+    assert np.array([each["target_iec_mm"] for each in tracked(1500)]) == pytest.approx(
+        ideal_arc.truth_iec_mm[:6], abs=1
+    )
     assert {each["reason"] for each in tracked(1600)} == {"wrong_geometry"}

@@ -40,7 +40,10 @@ def test_every_pixel_convention_gives_the_dose(tmp_path, store, tags, margin):
 def test_what_is_unclear_names_the_option_that_settles_it(tmp_path):
     write_rt_image(tmp_path / "flood.dcm", 30_000 - field(40), 0.4, 1000)
     write_rt_image(tmp_path / "near.dcm", field(20), 0.4, None)
-    for name, option, options in (("flood", "--polarity", {"polarity": "upright"}), ("near", "--sid-mm", {"sid_mm": 1000})):
+    for name, option, options in (
+        ("flood", "--polarity", {"polarity": "upright"}),
+        ("near", "--sid-mm", {"sid_mm": 1000}),
+    ):
         with pytest.raises(UnusableImageError, match=option):
             read_portal_image(tmp_path / f"{name}.dcm")
         assert read_portal_image(tmp_path / f"{name}.dcm", ReadOptions(**options)).picture.plane.pixel_mm == (0.4, 0.4)
@@ -71,7 +74,12 @@ def test_dose_planes_meet_in_patient_coordinates_whichever_way_their_axes_run(tm
     def write(name, x_mm, z_mm):
         dose = 5000 + 60 * x_mm + 35 * z_mm[:, None]
         steps = (x_mm[1] - x_mm[0], z_mm[1] - z_mm[0])
-        image = {"Rows": len(z_mm), "Columns": len(x_mm), "SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"}
+        image = {
+            "Rows": len(z_mm),
+            "Columns": len(x_mm),
+            "SamplesPerPixel": 1,
+            "PhotometricInterpretation": "MONOCHROME2",
+        }
         image |= {"BitsAllocated": 32, "BitsStored": 32, "HighBit": 31, "PixelRepresentation": 0}
         Study().save(
             tmp_path / name,

@@ -40,7 +40,11 @@ def test_each_fault_is_named(frames, fault, change):
 def test_scale_faults_and_tests_that_could_show_nothing(frames):
     assert list(ball_test(frames, IMAGER, (3, 2, -1.2)).faults) == ["cm_for_mm"]
     assert list(ball_test(frames, replace(IMAGER, sdd_mm=1400), BALL_MM).faults) == ["magnification"]
-    for given, ball_mm in ((frames, (20, 20, 20)), (frames[:2], BALL_MM), ([changed(each, 0 * each.pixels + 9) for each in frames], BALL_MM)):
+    for given, ball_mm in (
+        (frames, (20, 20, 20)),
+        (frames[:2], BALL_MM),
+        ([changed(each, 0 * each.pixels + 9) for each in frames], BALL_MM),
+    ):
         with pytest.raises(InputError):
             ball_test(given, IMAGER, ball_mm)
 

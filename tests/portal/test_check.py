@@ -38,7 +38,11 @@ def test_sound_repeats_pass_against_many_images_and_against_one(checker, repeats
 
 @pytest.mark.parametrize(("side", "percent"), [(3, 2), (6, -1), (13, 1), (53, -1), (26, 10)])
 def test_anomalies_are_found_placed_and_sized(checker, repeats, side, percent):
-    places, rng, good = places_for(repeats[0].values > 0.25 * repeats[0].values.max(), side, side), np.random.default_rng(1), 0
+    places, rng, good = (
+        places_for(repeats[0].values > 0.25 * repeats[0].values.max(), side, side),
+        np.random.default_rng(1),
+        0,
+    )
     for picture in repeats[12:32]:
         top, left = rng.choice(places)
         verdict = judged(checker, with_anomaly(picture.values, np.s_[top : top + side, left : left + side], percent))
@@ -64,7 +68,9 @@ def test_gross_errors_have_their_own_reasons(checker, repeats, small_panel, beam
         "outside_field": stray,
     }
     verdicts = {reason: judged(checker, each) for reason, each in cases.items()}
-    assert {reason: (each.verdict, each.reason) for reason, each in verdicts.items()} == {reason: ("fail", reason) for reason in cases}
+    assert {reason: (each.verdict, each.reason) for reason, each in verdicts.items()} == {
+        reason: ("fail", reason) for reason in cases
+    }
     assert (verdicts["output"].output_ratio, verdicts["output"].anomalies) == (pytest.approx(1.05, abs=0.01), [])
     assert verdicts["shift"].shift_mm == pytest.approx((2.22, -1.11), abs=0.15)
     assert verdicts["rotation"].rotation_deg == pytest.approx(1.5, abs=0.1)  # SciPy turns anticlockwise on the screen.
@@ -100,7 +106,10 @@ def test_through_a_patient_only_the_aperture_is_judged(checker, repeats, small_p
 
 
 def test_an_odd_repeat_is_not_learned(repeats, small_panel, beam):
-    for odd, message in ((make_beam("vmat", 2), "same field"), (Fault(kind="leaf").applied(beam), "differs from the other")):
+    for odd, message in (
+        (make_beam("vmat", 2), "same field"),
+        (Fault(kind="leaf").applied(beam), "differs from the other"),
+    ):
         with pytest.raises(InputError, match=f"odd .*{message}"):
             mean_of_repeats([screened(each) for each in (*repeats[:5], small_panel.expose(odd, 9))], [*"abcde", "odd"])
 
@@ -119,7 +128,15 @@ def test_one_bad_file_does_not_stop_a_batch(reference_path, repeats, tmp_path, c
     (tmp_path / "junk.dcm").write_bytes(b"junk")
     files = [*(tmp_path / f"{name}.npy" for name in images), tmp_path / "junk.dcm", tmp_path / "absent.npy"]
     status, verdicts = run_json(capsys, "portal", "check", *files, "--reference", reference_path, "--pixel-mm", 0.37)
-    assert [each["reason"] for each in verdicts] == ["empty", "empty", "saturated", "unreadable", None, "unreadable", "unreadable"]
+    assert [each["reason"] for each in verdicts] == [
+        "empty",
+        "empty",
+        "saturated",
+        "unreadable",
+        None,
+        "unreadable",
+        "unreadable",
+    ]
     assert (status, [each["file"] for each in verdicts]) == (2, list(map(str, files)))
     _, (verdict,) = run_json(capsys, "portal", "check", files[4], "--reference", reference_path)
     assert (verdict["reason"], "--pixel-mm" in verdict["detail"]) == ("no_geometry", True)
@@ -128,15 +145,35 @@ def test_one_bad_file_does_not_stop_a_batch(reference_path, repeats, tmp_path, c
 def test_a_plan_finds_its_beam_and_judges_output_once_it_is_calibrated(small_panel, beam, tmp_path, capsys):
     other = make_beam("sliding-window", 3, number=2)
     write_plan([other, beam], tmp_path / "plan.dcm")
-    delivered = {"a": beam, "b": other, "hot": replace(beam, mu=beam.mu * 1.06), "leaf": Fault(kind="leaf", seed=2).applied(beam)}
+    delivered = {
+        "a": beam,
+        "b": other,
+        "hot": replace(beam, mu=beam.mu * 1.06),
+        "leaf": Fault(kind="leaf", seed=2).applied(beam),
+    }
     for name, each in delivered.items():
         np.save(tmp_path / f"{name}.npy", small_panel.expose(each, 5).values)
     files, common = [tmp_path / f"{name}.npy" for name in delivered], ["--pixel-mm", "0.37"]
     _, plain = run_json(capsys, "portal", "check", *files, "--reference", tmp_path / "plan.dcm", *common)
-    assert [(each["verdict"], each["beam"], each["judged"]) for each in plain[:3]] == [("pass", number, "relative_dose") for number in (1, 2, 1)]
+    assert [(each["verdict"], each["beam"], each["judged"]) for each in plain[:3]] == [
+        ("pass", number, "relative_dose") for number in (1, 2, 1)
+    ]
     assert plain[3]["anomalies"][0]["leaf"]["pair"] == Fault(kind="leaf", seed=2).leaf(beam)[1] + 1
-    assert main(["portal", "reference", *map(str, (tmp_path / "plan.dcm", files[0], "--out", tmp_path / "r")), "--fit-response", *common]) == 0
-    assert load_reference(tmp_path / "r", ReadOptions()).response.weights[:6].sum() == pytest.approx(COUNTS_PER_MU, rel=0.08)
+    assert (
+        main(
+            [
+                "portal",
+                "reference",
+                *map(str, (tmp_path / "plan.dcm", files[0], "--out", tmp_path / "r")),
+                "--fit-response",
+                *common,
+            ]
+        )
+        == 0
+    )
+    assert load_reference(tmp_path / "r", ReadOptions()).response.weights[:6].sum() == pytest.approx(
+        COUNTS_PER_MU, rel=0.08
+    )
     status, fitted = run_json(capsys, "portal", "check", *files[1:3], "--reference", tmp_path / "r", *common)
     assert (status, [each["reason"] for each in fitted]) == (1, [None, "output"])
 

@@ -18,7 +18,9 @@ from streamd.wire.verdicts import Anomaly
 PLANE = Plane((100, 100), (1.0, 1.0))
 
 
-def make(positions, mu=(0, 10), boundaries=(0, 10, 20), collimator=0.0, jaws=((-40, -40), (40, 40)), name="MLCX", gantry=None):
+def make(
+    positions, mu=(0, 10), boundaries=(0, 10, 20), collimator=0.0, jaws=((-40, -40), (40, 40)), name="MLCX", gantry=None
+):
     count = len(mu)
     return Beam(
         number=0,
@@ -28,7 +30,13 @@ def make(positions, mu=(0, 10), boundaries=(0, 10, 20), collimator=0.0, jaws=((-
         collimator_deg=np.full(count, collimator),
         leaves_along_y=name == "MLCY",
         jaws_mm=np.broadcast_to(np.array(jaws, float), (count, 2, 2)),
-        layers=[Layer(name, np.array(boundaries, float), np.broadcast_to(np.array(positions, float), (count, 2, len(boundaries) - 1)))],
+        layers=[
+            Layer(
+                name,
+                np.array(boundaries, float),
+                np.broadcast_to(np.array(positions, float), (count, 2, len(boundaries) - 1)),
+            )
+        ],
     )
 
 
@@ -50,7 +58,12 @@ SECOND_PAIR_OPEN = [[0, 5], [0, 30]]  # From 5 to 30 mm along the leaves, and fr
 
 @pytest.mark.parametrize(
     ("name", "collimator", "box"),
-    [("MLCX", 0, (30, 39, 55, 79)), ("MLCX", 90, (20, 44, 30, 39)), ("MLCX", 270, (55, 79, 60, 69)), ("MLCY", 0, (20, 44, 60, 69))],
+    [
+        ("MLCX", 0, (30, 39, 55, 79)),
+        ("MLCX", 90, (20, 44, 30, 39)),
+        ("MLCX", 270, (55, 79, 60, 69)),
+        ("MLCY", 0, (20, 44, 60, 69)),
+    ],
 )
 def test_leaves_lie_where_iec_61217_puts_them(tmp_path, name, collimator, box):
     (beam,) = through_a_file(make(SECOND_PAIR_OPEN, collimator=collimator, name=name), tmp_path)
@@ -92,14 +105,20 @@ def test_moves_without_monitor_units_give_nothing():
 
 def test_an_arc_that_turns_back_is_followed_in_order():
     beam = make([[0], [1]], mu=(0, 1, 2), boundaries=(0, 10), gantry=(350, 370, 340))
-    assert [beam.progress_at_gantry(angle, since, 1) for angle, since in ((0, 0), (0, 1), (345, 0), (90, 0))] == pytest.approx([0.5, 4 / 3, 11 / 6, None])
+    assert [
+        beam.progress_at_gantry(angle, since, 1) for angle, since in ((0, 0), (0, 1), (345, 0), (90, 0))
+    ] == pytest.approx([0.5, 4 / 3, 11 / 6, None])
 
 
 def test_plans_are_read_as_planning_systems_write_them(tmp_path):
     def sparse(plan):
         beam = plan.BeamSequence[0]
         first, second = beam.ControlPointSequence
-        del second.BeamLimitingDevicePositionSequence, second.BeamLimitingDeviceAngle, first.BeamLimitingDevicePositionSequence[1]
+        del (
+            second.BeamLimitingDevicePositionSequence,
+            second.BeamLimitingDeviceAngle,
+            first.BeamLimitingDevicePositionSequence[1],
+        )
         first.BeamLimitingDevicePositionSequence[0].RTBeamLimitingDeviceType = "X"
         first.GantryAngle, first.GantryRotationDirection, second.GantryAngle = 179, "CC", 181
         setup = pydicom.Dataset()
@@ -114,4 +133,8 @@ def test_plans_are_read_as_planning_systems_write_them(tmp_path):
 
 def test_a_wedge_is_refused(tmp_path):
     with pytest.raises(InputError, match="wedge"):
-        through_a_file(make(SECOND_PAIR_OPEN), tmp_path, lambda plan: setattr(plan.BeamSequence[0], "WedgeSequence", [pydicom.Dataset()]))
+        through_a_file(
+            make(SECOND_PAIR_OPEN),
+            tmp_path,
+            lambda plan: setattr(plan.BeamSequence[0], "WedgeSequence", [pydicom.Dataset()]),
+        )

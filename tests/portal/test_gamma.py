@@ -31,7 +31,9 @@ def _by_brute_force(reference, measured, pixel_mm):
     """Samples both triangles of every cell."""
     down, across = np.mgrid[0:1:41j, 0:1:41j].reshape(2, -1, 1, 1)
     a, b, c, d = measured[:-1, :-1], measured[:-1, 1:], measured[1:, :-1], measured[1:, 1:]
-    doses = np.where(down + across <= 1, a + across * (b - a) + down * (c - a), d + (1 - across) * (c - d) + (1 - down) * (b - d))
+    doses = np.where(
+        down + across <= 1, a + across * (b - a) + down * (c - a), d + (1 - across) * (c - d) + (1 - down) * (b - d)
+    )
     rows, columns = np.indices(a.shape)
     found = np.empty(reference.shape)
     for (row, column), dose in np.ndenumerate(reference):
@@ -88,7 +90,16 @@ def test_the_quick_rate_is_the_maps_and_sampling_approaches_it_from_above(repeat
     assert coarse > fine == pytest.approx(np.nanmean(exact), abs=0.01)
 
 
-@pytest.mark.parametrize("options", [{"pixel_mm": 0}, {"dose_percent": np.nan}, {"measured": np.full((4, 4), np.nan)}, {"measured": np.ones((5, 4))}, {"reference": np.zeros((4, 4))}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pixel_mm": 0},
+        {"dose_percent": np.nan},
+        {"measured": np.full((4, 4), np.nan)},
+        {"measured": np.ones((5, 4))},
+        {"reference": np.zeros((4, 4))},
+    ],
+)
 def test_bad_input_is_refused(options):
     with pytest.raises(InputError):
         gamma(**{"reference": np.ones((4, 4)), "measured": np.ones((4, 4))} | options)

@@ -29,7 +29,10 @@ def test_the_median_filter_is_matlabs(window):
 def test_the_sigmas_are_recovered(small_panel, beam):
     dose, rng = small_panel.dose(beam), np.random.default_rng(0)
     down, across = np.gradient(dose)
-    images = [dose + (rng.normal(size=(3, *dose.shape)) * [0.003 * dose, 0.09 * down, 0.02 * across]).sum(axis=0) for _ in range(10)]
+    images = [
+        dose + (rng.normal(size=(3, *dose.shape)) * [0.003 * dose, 0.09 * down, 0.02 * across]).sum(axis=0)
+        for _ in range(10)
+    ]
     method = PaperMethod(Picture(dose, small_panel.plane), images)
     assert list(vars(method.sigmas).values()) == pytest.approx([0.3, 0.02, 0.09], rel=0.12)
     assert not method.leaves_along_rows
@@ -68,7 +71,12 @@ def test_one_command_makes_the_tables_from_a_users_repeats(reference_path, tmp_p
     assert simulate(["roc", str(tmp_path / "mine"), "--pixel-mm", "0.37", "--trials", "2", "--json"]) == 0
     (tmp_path / "study.json").write_text(printed := capsys.readouterr().out)
     tables = [json.loads(line) for line in printed.splitlines()]
-    assert [(each["table"], each.get("reference")) for each in tables] == [("I", None), ("II", None), ("detection", "mean"), ("detection", "first")]
+    assert [(each["table"], each.get("reference")) for each in tables] == [
+        ("I", None),
+        ("II", None),
+        ("detection", "mean"),
+        ("detection", "first"),
+    ]
     worst = tables[2]["cells"][-1]
     assert (worst["anomaly"], worst["placed_percent"], worst["paper_percent"]["13×13"]) == ("53×53, 10%", 100, 100)
     assert main(["report", str(tmp_path / "study.json"), "--out", str(tmp_path / "study.html")]) == 0

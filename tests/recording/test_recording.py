@@ -42,7 +42,9 @@ def recorded(model_path, room_arc, tmp_path_factory):
 
 
 def estimates(tracks):
-    return [[each[key] for key in ("stream", "seq", "state", "target_mm", "predicted_iec_mm", "weights")] for each in tracks]
+    return [
+        [each[key] for key in ("stream", "seq", "state", "target_mm", "predicted_iec_mm", "weights")] for each in tracks
+    ]
 
 
 def test_a_replay_is_the_same_bit_for_bit(recorded, model_path, capfd):
@@ -63,7 +65,11 @@ def test_names_stay_text_in_files_spreadsheets_and_reports(recorded, tmp_path):
     folder, tracks = recorded
     assert [path.name[:5] for path in sorted(folder.iterdir())] == ["0001-", "0002-"]
     assert [each.stat().st_mode & 0o077 for each in (folder, *folder.iterdir())] == [0, 0, 0]
-    assert main(["csv", str(folder), "--out", str(tmp_path / "a.csv")]) == main(["report", str(folder), "--out", str(tmp_path / "a.html")]) == 0
+    assert (
+        main(["csv", str(folder), "--out", str(tmp_path / "a.csv")])
+        == main(["report", str(folder), "--out", str(tmp_path / "a.html")])
+        == 0
+    )
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
     assert (rows[0]["stream"], float(rows[-1]["target_iec_x_mm"])) == ("'" + HOSTILE, tracks[-1]["target_iec_mm"][0])
     page = (tmp_path / "a.html").read_text()
@@ -74,8 +80,18 @@ def test_names_stay_text_in_files_spreadsheets_and_reports(recorded, tmp_path):
 
 def test_format_1_opens_whole_or_up_to_any_cut(tmp_path):
     """The file must never be written again."""
-    assert [kind for kind, _ in read_records(RELEASED)] == [Kind.OPENING, Kind.SKIPPED, Kind.FRAME, Kind.RESULT, Kind.LOST, Kind.FRAME, Kind.RESULT]
-    exchanges = [(each.opening.gate_mm, each.frame, each.result.seq, each.lost_before) for each in read_exchanges(RELEASED)]
+    assert [kind for kind, _ in read_records(RELEASED)] == [
+        Kind.OPENING,
+        Kind.SKIPPED,
+        Kind.FRAME,
+        Kind.RESULT,
+        Kind.LOST,
+        Kind.FRAME,
+        Kind.RESULT,
+    ]
+    exchanges = [
+        (each.opening.gate_mm, each.frame, each.result.seq, each.lost_before) for each in read_exchanges(RELEASED)
+    ]
     assert exchanges == [(3, [b"head", b"pixels"], 1, 0), (3, [b"head", b"pixels"], 9, 7)]
     content, counts = RELEASED.read_bytes(), []
     for length in range(len(content)):

@@ -25,7 +25,11 @@ def test_a_model_report_needs_no_ct_and_ends_with_a_verdict(model_path, tmp_path
     assert main(["report", str(model_path), "--out", str(tmp_path / "a.html")]) == 0
     page = written(tmp_path / "a.html")
     assert (page.count("<img"), "This patient can be tracked" in page) == (3, True)
-    assert main(["report", str(model_path), "--out", str(model_path)]) == main(["report", __file__, "--out", str(tmp_path / "b")]) == 2
+    assert (
+        main(["report", str(model_path), "--out", str(model_path)])
+        == main(["report", __file__, "--out", str(tmp_path / "b")])
+        == 2
+    )
 
 
 def test_the_survey_shows_that_registration_worked(model):
@@ -55,7 +59,9 @@ def test_portal_checks_and_recordings_have_reports(reference_path, repeats, tmp_
     assert main(["portal", "check", *map(str, (tmp_path / "<b>.npy", tmp_path / "absent", *options))]) == 2
     page = written(tmp_path / "a.html")
     assert ("<b>" in page, page.count("<img"), "1 failed, 1 could not be judged" in page) == (False, 1, True)
-    header = PortalHeader(v=1, stream="", seq=0, time_ns=0, gantry_deg=0, shape=pixels.shape, dtype="float32", pixel_mm=0.37)
+    header = PortalHeader(
+        v=1, stream="", seq=0, time_ns=0, gantry_deg=0, shape=pixels.shape, dtype="float32", pixel_mm=0.37
+    )
     with running(portal_command(reference_path, "--record", tmp_path / "record")) as daemon:
         play([Frame(header, pixels)], *daemon.sockets)
     assert main(["report", str(tmp_path / "record"), "--out", str(tmp_path / "b.html")]) == 0
@@ -65,7 +71,13 @@ def test_portal_checks_and_recordings_have_reports(reference_path, repeats, tmp_
 def test_commissioning_finds_that_bilinear_is_blind_to_shifts(daemon, model_path, tmp_path, capsys):
     endpoints = ["--frames", daemon.endpoints.frames, "--results", daemon.endpoints.results]
     eventually(lambda: daemon.metrics()["streamd_beam_hold"] == 1)
-    assert simulate(["commission", "--model", str(model_path), "--out", str(tmp_path / "a.html"), *endpoints, "--json"]) == 1
+    assert (
+        simulate(["commission", "--model", str(model_path), "--out", str(tmp_path / "a.html"), *endpoints, "--json"])
+        == 1
+    )
     passed = {each["name"]: each["passed"] for each in map(json.loads, capsys.readouterr().out.splitlines())}
-    assert (passed["Static shift of +5 mm along X"], passed["The feed resumes after a second's frames are lost"]) == (False, True)
+    assert (passed["Static shift of +5 mm along X"], passed["The feed resumes after a second's frames are lost"]) == (
+        False,
+        True,
+    )
     assert written(tmp_path / "a.html").count("<tr>") == len(passed) + 1 == 12

@@ -9,7 +9,7 @@ from streamd.tracking.tracker import Tracker, TrackerSettings
 
 SCRIPT = """
 import sys, pickle
-from numba.core.dispatcher import Dispatcher
+from numba.core.registry import CPUDispatcher
 from streamd import load_model
 from streamd.tracking.pictures import kv_view
 from streamd.tracking.tracker import Tracker, TrackerSettings
@@ -17,7 +17,7 @@ from streamd.tracking.warmup import warm_up
 from streamd.wire.frames import encode_frame
 
 def loaded():
-    kernels = {each for module in list(sys.modules.values()) for each in vars(module).values() if isinstance(each, Dispatcher)}
+    kernels = {each for module in sys.modules.values() for each in vars(module).values() if type(each) is CPUDispatcher}
     return {(each.__name__, signature) for each in kernels for signature in each.signatures}
 
 warm_up(sys.argv[2])
@@ -34,7 +34,9 @@ print(loaded() - before or "")
 @pytest.mark.parametrize("estimator", ["adaptive", "bilinear"])
 def test_no_frame_needs_a_kernel_that_the_warm_up_missed(model_path, room_arc, estimator):
     frames = pickle.dumps(list(room_arc.frames())[:40])
-    run = subprocess.run([sys.executable, "-c", SCRIPT, model_path, estimator], input=frames, stdout=subprocess.PIPE, check=True)
+    run = subprocess.run(
+        [sys.executable, "-c", SCRIPT, model_path, estimator], input=frames, stdout=subprocess.PIPE, check=True
+    )
     assert run.stdout.strip() == b""
 
 
