@@ -33,6 +33,11 @@ def decimals(values: Array | Sequence[float]) -> list[str]:
     return [f"{value:.4f}" for value in np.ravel(values)]
 
 
+def grey_image(rows: int, columns: int, bits: int = 16) -> dict[str, Any]:
+    layout = {"Rows": rows, "Columns": columns, "SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"}
+    return layout | {"BitsAllocated": bits, "BitsStored": bits, "HighBit": bits - 1, "PixelRepresentation": 0}
+
+
 class Study:
     """Writes the files of one study, in one frame of reference."""
 
@@ -67,14 +72,7 @@ class Study:
             "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
             "PixelSpacing": decimals(grid.spacing_mm[1::-1]),
             "SliceThickness": decimals([grid.spacing_mm[2]]),
-            "Rows": grid.shape[1],
-            "Columns": grid.shape[2],
-            "SamplesPerPixel": 1,
-            "PhotometricInterpretation": "MONOCHROME2",
-            "BitsAllocated": 16,
-            "BitsStored": 16,
-            "HighBit": 15,
-            "PixelRepresentation": 0,
+            **grey_image(grid.shape[1], grid.shape[2]),
             "RescaleSlope": 1,
             "RescaleIntercept": -1024,
         } | attributes

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import uid
 
-from simulators.dicom_export import Study, decimals, item
+from simulators.dicom_export import Study, decimals, grey_image, item
 from streamd.arrays import Array
 from streamd.geometry.imager import Imager
 from streamd.wire.frames import Frame
@@ -61,14 +61,7 @@ def his_bytes(pixels: Array) -> bytes:
 def write_rt_image(path: Path, pixels: Array, pixel_mm: float, sid_mm: float, **attributes: object) -> None:
     frames = pixels.reshape(-1, *pixels.shape[-2:])
     stored = {
-        "Rows": frames.shape[1],
-        "Columns": frames.shape[2],
-        "SamplesPerPixel": 1,
-        "PhotometricInterpretation": "MONOCHROME2",
-        "BitsAllocated": 16,
-        "BitsStored": 16,
-        "HighBit": 15,
-        "PixelRepresentation": 0,
+        **grey_image(frames.shape[1], frames.shape[2]),
         "ImagePlanePixelSpacing": decimals([pixel_mm] * 2),
         "RadiationMachineSAD": 1000,
         "RTImageSID": sid_mm,

@@ -100,7 +100,7 @@ class Detector:
         spread = (
             np.sqrt(max(self._floors[2] ** 2, (inflation[2] * np.median(typical, axis=1)).min()))
             if typical.size
-            else np.inf
+            else 100
         )
         patches: list[Patch] = []
         levelled = percent.copy()

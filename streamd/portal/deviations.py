@@ -19,6 +19,7 @@ _MARGIN_MM = 2.5
 _MAX_BACKGROUND_SHARE = 0.03
 _PANEL_RIM_MM = 3.0  # Its outermost pixels are often dead, or out of the flood field.
 _MIN_PIXELS = 16
+_LEAST_LEVEL = 1e-4  # Of the image's highest reading. A field that is fainter is not there.
 _STRIPED_PERCENT = 0.08  # From one line to the next, all over the field. A penumbra cannot do that.
 _MAX_STRIPE_PERCENT = 2.0
 
@@ -63,6 +64,8 @@ class Field:
 
     def __init__(self, picture: Picture) -> None:
         self.whole, self.peak = picture, peak_level(picture)
+        if not self.peak > 0:
+            raise UnusableImageError("empty", "The image shows no field; check that the beam was on.")
         self.window: Window = picture.plane.window_around(picture.values >= FIELD_SHARE / 2 * self.peak, _MARGIN_MM)
         self.picture, self.thumbnail = picture.cropped(self.window), binned_near(picture, THUMBNAIL_MM)
         self.plane, values = self.picture.plane, self.picture.values
@@ -70,7 +73,9 @@ class Field:
         if np.count_nonzero(self.inside) < _MIN_PIXELS:
             raise UnusableImageError("empty", f"The field covers fewer than {_MIN_PIXELS} pixels; give a larger one.")
         self.aligner = Aligner(self.picture, self.thumbnail)
-        self._percent_per_unit = np.where(self.inside, 100 / np.maximum(values, 1e-30), 0).astype(np.float32)
+        self._percent_per_unit = np.where(self.inside, 100 / np.maximum(values, FIELD_SHARE * self.peak), 0).astype(
+            np.float32
+        )
         # A single reference image is noisy, and its raw derivatives would carry that noise into every deviation.
         smooth = Picture(ndimage.gaussian_filter(values, 0.5, mode="nearest"), self.plane)
         self.slopes = [each * self._percent_per_unit for each in slopes(self.picture)]
@@ -96,6 +101,7 @@ class Field:
         background = float(np.clip(np.median(dark), -limit, limit)) if len(dark) > 0.05 * whole.size else 0.0
         step = len(seen) // 3000 + 1
         gain = _usual_ratio((seen[::step] - background) / expected[::step])
+        gain *= gain * self.peak > _LEAST_LEVEL * float(np.nanmax(np.abs(whole), initial=0))
         return Aligned(pose, field, whole, ratio, gain, background, 1 - len(seen) / len(self.pixels))
 
     def corrected(self, aligned: Aligned) -> Array:

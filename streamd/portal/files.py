@@ -1,11 +1,13 @@
 """References and verdicts from users' files."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from streamd.errors import InputError
 from streamd.formats.beams import read_beams
+from streamd.formats.binary import read_bytes
 from streamd.formats.dicom import open_dicom, parsing
 from streamd.formats.names import visible_files
 from streamd.formats.portal_image import PortalImage, ReadOptions, read_portal_image
@@ -85,7 +87,7 @@ def make_reference(
 def load_reference(path: Path, options: ReadOptions) -> Reference:
     """A saved reference, or a single image or plan."""
     if not REFERENCE_FILE.holds(path):
-        return make_reference([path], options)
+        return replace(make_reference([path], options), reference_id=hashlib.sha256(read_bytes(path)).hexdigest()[:16])
     reference, reference_id = REFERENCE_FILE.read(path, Reference)
     return replace(reference, reference_id=reference_id)
 

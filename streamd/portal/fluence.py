@@ -4,7 +4,6 @@ import math
 from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage
 
 from streamd.arrays import Array
 from streamd.geometry.beam import WIDE_OPEN_MM, Beam
@@ -13,6 +12,7 @@ from streamd.kernels import inlined, kernel
 
 _STEP_PIXELS = 0.25  # The furthest that an edge moves in one step of time.
 _STILL_DEG = 0.25
+_OBLIQUE_SHARE = 0.7  # Of a pixel. Turning a coarser grid would blur it, and a finer one would alias.
 
 
 @inlined
@@ -67,6 +67,20 @@ def _sweep(mu: Array, ends: Array, sides: Array, strips: Array, rows: int, colum
     return out
 
 
+@kernel
+def _turn(values: Array, to: Array, out: Array) -> None:
+    """Bilinear. `to` leads from a (column, row, 1) of `out` to a (column, row) of `values`."""
+    last_row, last_column, one = values.shape[0] - 1.001, values.shape[1] - 1.001, np.uint64(1)
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            x = min(max(to[0, 0] * column + to[0, 1] * row + to[0, 2], 0.0), last_column)
+            y = min(max(to[1, 0] * column + to[1, 1] * row + to[1, 2], 0.0), last_row)
+            top, left = np.uint64(int(y)), np.uint64(int(x))
+            upper = values[top, left] + (x - int(x)) * (values[top, left + one] - values[top, left])
+            lower = values[top + one, left] + (x - int(x)) * (values[top + one, left + one] - values[top + one, left])
+            out[row, column] = upper + (y - int(y)) * (lower - upper)
+
+
 def _strips(beam: Beam) -> tuple[Array, Array]:
     """The boundaries of all layers together, and each device's ends in each strip. Beyond a layer it is shut."""
     if not beam.layers:
@@ -86,7 +100,7 @@ def _at_one_angle(beam: Beam, plane: Plane, collimator_deg: float) -> Array:
     to_leaf = beam.leaf_from_plane(square_deg if is_square else collimator_deg) @ plane.mm_from_pixel
     rows, columns = plane.shape
     corners = to_leaf[:2] @ np.array([[0, columns - 1, 0, columns - 1], [0, 0, rows - 1, rows - 1], [1, 1, 1, 1]])
-    pixel_mm = np.abs(to_leaf[:2, :2]).sum(axis=1) if is_square else np.full(2, min(plane.pixel_mm) / 2)
+    pixel_mm = np.abs(to_leaf[:2, :2]).sum(axis=1) if is_square else np.full(2, min(plane.pixel_mm) * _OBLIQUE_SHARE)
     along, across = np.ceil(np.ptp(corners, axis=1) / pixel_mm - 1e-6).astype(int) + 1
     origin_mm, (edges_mm, ends_mm) = corners.min(axis=1) - pixel_mm / 2, _strips(beam)
     swept = _sweep(
@@ -102,10 +116,9 @@ def _at_one_angle(beam: Beam, plane: Plane, collimator_deg: float) -> Array:
         turned = swept if abs(matrix[0, 0]) > 0.5 else swept.T
         across_sign, down_sign = np.rint(matrix[:, :2].sum(axis=0)).astype(int)
         return np.ascontiguousarray(turned[::down_sign, ::across_sign])
-    swept = ndimage.convolve1d(ndimage.convolve1d(swept, [0.25, 0.5, 0.25], 0), [0.25, 0.5, 0.25], 1)
-    return np.asarray(
-        ndimage.affine_transform(swept, matrix[::-1, 1::-1], matrix[::-1, 2], plane.shape, order=1, mode="nearest")
-    )
+    out = np.empty(plane.shape, np.float32)
+    _turn(swept, matrix, out)
+    return out
 
 
 def fluence(beam: Beam, plane: Plane) -> Array:

@@ -37,7 +37,7 @@ class CineRun:
         keys = ("stream", "beam", "shape", "pixel_mm", "patient_in_beam")
         return not self.ended and all(getattr(header, key) == getattr(self._first, key) for key in keys)
 
-    def _against_plan(self, picture: Picture, thumbnail: Picture, header: PortalHeader, follows: bool) -> Judgement:
+    def _against_plan(self, picture: Picture, thumbnail: Picture, header: PortalHeader, missed: int) -> Judgement:
         """Where the header names no beam, the first that fits a frame is the beam from then on."""
         reference, working = self._checker.reference, binned_near(picture, CINE_PIXEL_MM)
         self._candidates = self._candidates or [
@@ -47,7 +47,7 @@ class CineRun:
         judgements, refusal = [], None
         for delivery in self._candidates:
             try:
-                judgements.append((delivery, delivery.judge(working, thumbnail, header, follows, self._plane)))
+                judgements.append((delivery, delivery.judge(working, thumbnail, header, missed, self._plane)))
             except UnusableImageError as error:
                 refusal = error
         if refusal and not judgements:
@@ -78,16 +78,18 @@ class CineRun:
         """Raises UnusableImageError, and the frame then counts as dropped."""
         self.ended = header.last
         missed = 0 if self._last_seq is None else header.seq - self._last_seq - 1
-        follows, check = self._last_seq is not None and not missed, self._checker.measured
+        check = self._checker.measured
         try:
             picture, thumbnail = screened(picture, clipped)
         except UnusableImageError as error:
-            if not (error.reason == "empty" and any(each.judge_blank(header, follows) for each in self._candidates)):
+            if not (
+                error.reason == "empty" and any(each.is_rightly_blank(header, missed) for each in self._candidates)
+            ):
                 raise
             judgement = Judgement(Verdict(judged="aperture", beam=self._candidates[0].beam.number).conclude({}))
         else:
             has_plan = bool(self._checker.reference.beams)
-            judgement = self._against_plan(picture, thumbnail, header, follows) if has_plan else Judgement(Verdict())
+            judgement = self._against_plan(picture, thumbnail, header, missed) if has_plan else Judgement(Verdict())
         self._last_seq, self._dropped = header.seq, self._dropped + missed
         if check and self._sum is not None:
             self._sum += picture.values

@@ -12,7 +12,7 @@ from scipy import ndimage, optimize
 
 from streamd.arrays import Array
 from streamd.portal.boxes import SIDES_MM, BoxScan, local_means
-from streamd.portal.deviations import Field
+from streamd.portal.deviations import FIELD_SHARE, Field
 from streamd.portal.leaf_fit import LeafFit, choose_leaf_fit
 
 MANY_REPEATS = 5
@@ -36,7 +36,7 @@ class PixelModel:
     """Variance as a sum of terms: a constant, photon noise, read-out noise, and what edges leave."""
 
     def __init__(self, field: Field) -> None:
-        dimness = np.where(field.inside, field.peak / np.maximum(field.picture.values, 1e-30), 1).astype(np.float32)
+        dimness = np.where(field.inside, field.peak / np.maximum(field.picture.values, FIELD_SHARE * field.peak), 1)
         bends = np.square(field.curvatures[0]) + np.square(field.curvatures[1])
         edges = [ndimage.uniform_filter(each, 3).clip(0) for each in (*np.square(field.slopes), bends)]
         self._terms = np.array([np.ones_like(dimness), dimness, dimness**2, *edges])

@@ -9,8 +9,9 @@ from streamd.arrays import Array, Pair
 from streamd.errors import InputError
 from streamd.formats.unusable import UnusableImageError
 from streamd.geometry.beam import Beam
-from streamd.geometry.plane import Picture
+from streamd.geometry.plane import Picture, Plane
 from streamd.portal.deviations import FIELD_SHARE, Aligned, Field, clear_of_rim
+from streamd.portal.fluence import fluence
 from streamd.portal.gamma_index import same_grid_pass_percent
 from streamd.portal.judgement import WRONG_FIELD, Judgement, Limits, anomaly_faults, missing_segment_faults
 from streamd.portal.leaves import name_leaf
@@ -22,6 +23,8 @@ from streamd.wire.verdicts import Anomaly, Verdict
 
 WORKING_PIXEL_MM = 0.8
 _CANDIDATES = 3
+_ALL_OF_A_BEAM = Plane((150, 150), (4.0, 4.0))
+_LEAST_ON_PANEL = 0.7  # Large fields do overhang the panel.
 _LEAKAGE_SHARE = 0.012  # Of the open beam: what passes between leaves, which is not modelled.
 _NAMED_BEAM_FAVOUR = 1.02  # Headers name the wrong beam often enough that they only settle near ties.
 
@@ -104,6 +107,9 @@ def judge_against_plan(
     field, aligned, measured, expected = match.field, match.aligned, match.measured, match.expected
     describe(aligned, verdict, panel_centre_mm)
     verdict.beam, faults = match.beam.number, placement_faults(field, aligned, limits)
+    on_panel_mu = float(match.terms.fluence.sum()) * expected.plane.pixel_area_mm2
+    if on_panel_mu < _LEAST_ON_PANEL * fluence(match.beam, _ALL_OF_A_BEAM).sum() * _ALL_OF_A_BEAM.pixel_area_mm2:
+        faults["off_panel"] = f"Under {100 * _LEAST_ON_PANEL:.0f}% of the beam falls on the image."
     peak = float(expected.values.max())
     if not (aligned.gain > 0 and peak > 0):
         return Judgement(verdict.conclude(WRONG_FIELD))

@@ -97,7 +97,7 @@ def without_patient(measured: Array, expected: Picture) -> Array:
         return measured
     scatter = float(np.median(seen[shut] - values[shut] * np.median(seen[lit] / values[lit]))) if shut.any() else 0.0
     seen = seen - scatter
-    level = max(float(np.percentile(seen[lit] / values[lit], 60)), 1e-30)
+    level = max(float(np.percentile(seen[lit] / values[lit], 60)), 1e-6 * float(np.abs(seen).max() / peak), 1e-30)
     lit &= seen > 0.35 * level * values  # A shut leaf is not attenuation.
     sigma = [_ATTENUATION_REACH_MM / mm for mm in expected.plane.pixel_mm[::-1]]
     weight, total = (ndimage.gaussian_filter(each * lit, sigma, truncate=3) for each in (values, seen))

@@ -19,7 +19,7 @@ _USUAL_SPREAD = np.array([0.3, 0.3, 0.2, 0.1, 0.1, 0.1, 0.3, 0.01, 0.05, 0.05, 0
 _MISFIT_SHARE = 0.03  # What a fitted response still misses, in each of about a hundred independent places.
 _PLACES = 100
 _LEAF_END_MM = 0.5
-_MARGIN_MM = 25.0
+_MARGIN_MM = 16.0
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Terms:
         )
         self._blurs[self._blurs < 1e-12] = 0  # Subnormal numbers are slow.
         self._open_mu, self.mu = fluence(beam, self._wide), float(beam.mu[-1] - beam.mu[0])
-        self.fluence = self._open_mu[self._inner]
+        self.plane, self.fluence = plane, self._open_mu[self._inner]
         self.images = images = np.empty((len(TERMS), *plane.shape), np.float32)
         spectrum = fft.rfft2(self._open_mu)
         for image, blur in zip(images, self._blurs, strict=False):

@@ -9,11 +9,11 @@ from streamd.kernels import inlined, kernel
 from streamd.portal.resampling import binned_near
 
 THUMBNAIL_MM = 3.0
-MIN_SIDE = 16
+_MIN_SIDE, _MIN_SIDE_MM = 16, 20.0
 _FINE_PIXEL_MM = 1.1  # On coarser grids, a real feature can be one pixel wide.
 _SPIKE_SHARE = np.float32(0.03)
 _SPIKE_OVER_SLOPE = np.float32(4)
-_FIELD_OVER_NOISE = 5.0
+_FIELD_OVER_NOISE = 11.0  # Noise alone spans about eight standard deviations of a thumbnail.
 _SATURATED_MM2 = 10.0
 
 
@@ -71,10 +71,12 @@ def _require_unsaturated(picture: Picture, clipped: Array | None, noise: float) 
 
 def screened(picture: Picture, clipped: Array | None = None) -> tuple[Picture, Picture]:
     """The repaired picture and its thumbnail. Raises UnusableImageError."""
-    if min(picture.values.shape) < MIN_SIDE:
+    if min(picture.values.shape) < _MIN_SIDE:
         raise UnusableImageError(
-            "unreadable", f"The image is smaller than {MIN_SIDE} pixels a side; give a larger one."
+            "unreadable", f"The image is smaller than {_MIN_SIDE} pixels a side; give a larger one."
         )
+    if min(np.multiply(picture.plane.shape[::-1], picture.plane.pixel_mm)) < _MIN_SIDE_MM:
+        raise UnusableImageError("no_geometry", f"The image spans under {_MIN_SIDE_MM:g} mm; check --pixel-mm.")
     picture = repaired(picture)
     thumbnail = binned_near(picture, THUMBNAIL_MM)
     low, high = float(thumbnail.values.min()), float(thumbnail.values.max())
@@ -86,7 +88,7 @@ def screened(picture: Picture, clipped: Array | None = None) -> tuple[Picture, P
     if clipped is not None and np.count_nonzero(clipped[::4, ::4]) > 0.9 * clipped[::4, ::4].size:
         _require_unsaturated(picture, clipped, noise)
     binning = picture.plane.pixel_mm[0] / thumbnail.plane.pixel_mm[0]
-    if not high - low > max(2.2 * _FIELD_OVER_NOISE * noise * binning, 1e-3 * abs(high)) or not high > 0:
+    if not high - low > max(_FIELD_OVER_NOISE * noise * binning, 1e-3 * abs(high)) or not high > 0:
         raise UnusableImageError("empty", "The image shows no field; check that the beam was on and the panel out.")
     rough = np.mean(bends > 1e-3 * (high - low)) > 0.15 and noise > 2e-5 * (high - low)
     _require_unsaturated(picture, clipped, noise * rough)

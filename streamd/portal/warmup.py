@@ -19,7 +19,7 @@ def warm_up() -> None:
         has_meterset=True,
         mu=np.arange(2.0),
         gantry_deg=still,
-        collimator_deg=still,
+        collimator_deg=still + 10,
         leaves_along_y=False,
         jaws_mm=jaws_mm,
         layers=[],

@@ -3,7 +3,7 @@ import pydicom
 import pytest
 import tifffile
 
-from simulators.dicom_export import Study
+from simulators.dicom_export import Study, grey_image
 from simulators.vendor_files import his_bytes, write_rt_image, xim_bytes
 from streamd.formats.portal_image import ReadOptions, read_portal_image
 from streamd.formats.unusable import UnusableImageError
@@ -74,13 +74,6 @@ def test_dose_planes_meet_in_patient_coordinates_whichever_way_their_axes_run(tm
     def write(name, x_mm, z_mm):
         dose = 5000 + 60 * x_mm + 35 * z_mm[:, None]
         steps = (x_mm[1] - x_mm[0], z_mm[1] - z_mm[0])
-        image = {
-            "Rows": len(z_mm),
-            "Columns": len(x_mm),
-            "SamplesPerPixel": 1,
-            "PhotometricInterpretation": "MONOCHROME2",
-        }
-        image |= {"BitsAllocated": 32, "BitsStored": 32, "HighBit": 31, "PixelRepresentation": 0}
         Study().save(
             tmp_path / name,
             pydicom.uid.RTDoseStorage,
@@ -90,7 +83,7 @@ def test_dose_planes_meet_in_patient_coordinates_whichever_way_their_axes_run(tm
             PixelSpacing=[int(abs(steps[1])), int(abs(steps[0]))],
             ImagePositionPatient=[int(x_mm[0]), 7, int(z_mm[0])],
             ImageOrientationPatient=[int(np.sign(steps[0])), 0, 0, 0, 0, int(np.sign(steps[1]))],
-            **image,
+            **grey_image(len(z_mm), len(x_mm), 32),
         )
 
     write("a.dcm", np.arange(-10, 21, 2), np.arange(30, -1, -3))
