@@ -13,7 +13,8 @@ from streamd.wire.frames import MAX_HEADER_BYTES, Buffer
 MAX_PART_BYTES = 4 * MAX_PANEL_SIDE**2
 MAX_QUEUED_FRAMES, MAX_QUEUED_BYTES = 1024, 256 << 20
 WAIT_MS = 20
-_SOCKET_FRAMES = 8
+_SOCKET_FRAMES = 64  # All that come during one answer must fit, or the newest would wait unseen in the network.
+_REFILL_MS = 2
 _MAX_SKIPPED = 256  # A flood must not keep the daemon from answering.
 _KEPT_PARTS = 3  # Enough to tell that there were too many.
 _EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
@@ -61,10 +62,15 @@ class Inlet:
         except zmq.Again:
             return None
         skipped: list[Parts] = []
-        held = 0
-        while len(skipped) < _MAX_SKIPPED and held < MAX_QUEUED_BYTES and self._waits():
+        held, run = 0, 1
+        while len(skipped) < _MAX_SKIPPED and held < MAX_QUEUED_BYTES:
+            if not self._waits():
+                # If ZeroMQ's queue was full, newer frames are held up behind it, and need a moment to come through.
+                if run < _SOCKET_FRAMES // 2 or not self.comes_within(_REFILL_MS):
+                    break
+                run = 0
             skipped.append(parts)
-            held += size_of(parts)
+            held, run = held + size_of(parts), run + 1
             parts = self._receive()
         return Arrival(parts, skipped)
 
