@@ -73,7 +73,7 @@ class FolderBridge:
 
     def _send(self, path: Path, projections: list[Projection], seen_unix_ns: int) -> None:
         if len(projections) > 1 and projections[0].time_ns is None:
-            logger.warning("Left out %s: its frames have no times.", path)
+            logger.warning("Left out a file whose frames have no times.")
             return
         times_ns = [seen_unix_ns if each.time_ns is None else each.time_ns for each in projections]
         for projection, time_ns in zip(projections, times_ns, strict=True):
@@ -108,7 +108,8 @@ class FolderBridge:
             return True
         except (InputError, OSError) as error:  # Half written, locked by its writer, or damaged: only time tells.
             if is_over := time.monotonic() - waiting.changed_s > _GIVE_UP_S:
-                logger.warning("Left out %s", error)
+                # Paths often hold a patient's id.
+                logger.warning("Left out %s", str(error).replace(str(path), f"a {path.suffix[:4]} file"))
             return is_over
         self._sent[path] = signature
         if len(self._sent) > _REMEMBERED_FILES:

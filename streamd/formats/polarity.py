@@ -39,7 +39,11 @@ def looks_inverted(stored: Array) -> bool | None:
     if high == low:
         return False  # Empty or saturated either way, which is said elsewhere.
     if np.sum(corners >= high - near) >= 3:
-        return True if abs(full_scale(stored) - high) <= near else None
+        # A flood field's horns are high in the corners too, but not all along the sides.
+        sides = np.append(
+            levels[[inset, -1 - inset], levels.shape[1] // 2], levels[len(levels) // 2, [inset, -1 - inset]]
+        )
+        return True if abs(full_scale(stored) - high) <= near and np.sum(sides >= high - near) >= 2 else None
     dark_corners = np.sum(corners <= low + near)
     if dark_corners >= 3 and low <= 0.75 * high:
         return False

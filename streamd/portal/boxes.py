@@ -133,6 +133,11 @@ class Squares:
     found: Array  # [mean, its variance, mean less the surround's, its variance] if pixels were independent.
     corners: Array
 
+    def typical_sd(self, inflation: Array) -> float:
+        """Of the steadier of mean and contrast, in percent; 100 where the field is too small for such a square."""
+        variances = self.found[1::2, ::5]
+        return float(np.sqrt((inflation * np.median(variances, axis=1)).min())) if variances.size else 100.0
+
     def scores(self) -> Array:
         """Of a sample: [mean, contrast] in units of their standard deviations."""
         sample = self.found[:, :: self.found.shape[1] // 1500 + 1]

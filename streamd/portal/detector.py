@@ -23,9 +23,9 @@ _FLOORS_PERCENT = {True: np.array([0.11, 0.095, 0.095, 0.095, 0.095]), False: np
 _CEILINGS_PERCENT = np.array([1.5, 1.0, 0.6, 0.45, 0.45])  # So that an error all over the field is not taken for noise.
 # How much more variance than the repeats an image may show, in its pixels and again in its squares.
 _NOISIER = {True: 2.0, False: 9.0}
-_ROUGHNESS = 1.3
+_ROUGHNESS = 1.3  # Of the variance that one image shows.
 _CLEARED_PIXELS = 2  # Round a rectangle that has been found, for its blurred edge.
-_LARGE_PIXELS = 30
+_LARGE_PIXELS = 30  # Along the shorter side.
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,6 @@ class Patch:
     window: Window  # In the field's window.
     pixels: int
     deviation_percent: float
-    score: float
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Detector:
         has_many = noise is not None and noise.repeats >= MANY_REPEATS
         self._floors, self._noisier = _FLOORS_PERCENT[has_many], _NOISIER[has_many]
 
-    def find(self, percent: Array, limit: int = MAX_ANOMALIES) -> Findings:
+    def find(self, percent: Array) -> Findings:
         field, noise = self._field, self._noise
         percent = without_stripes(percent, field.inside)
         known = field.inside & ~np.isnan(percent)
@@ -96,27 +95,22 @@ class Detector:
         inflation = inflation_of(scan)
         if noise:
             inflation = np.clip(inflation, noise.inflation, self._noisier * noise.inflation)
-        typical = scan.sizes[2].found[1::2, ::5]
-        spread = (
-            np.sqrt(max(self._floors[2] ** 2, (inflation[2] * np.median(typical, axis=1)).min()))
-            if typical.size
-            else 100
-        )
+        sensitivity_percent = THRESHOLD * max(float(self._floors[2]), scan.sizes[2].typical_sd(inflation[2]))
         patches: list[Patch] = []
         levelled = percent.copy()
         highest, square = score, _ = scan.strongest(inflation, self._floors, _CEILINGS_PERCENT)
-        while score > THRESHOLD and len(patches) < limit:
+        while score > THRESHOLD and len(patches) < MAX_ANOMALIES:
             window = scan.grown(square)
             window = window if weights[window].any() else square
             share = weights[window] / weights[window].sum()
-            patches.append(Patch(window, int(np.count_nonzero(share)), float((percent[window] * share).sum()), score))
+            patches.append(Patch(window, int(np.count_nonzero(share)), float((percent[window] * share).sum())))
             # The inside of a large rectangle stays in play at its new level, since a worse error may lie in it.
             inner = _padded(window, -_CLEARED_PIXELS)
-            kept = weights[inner].copy() * (min(share.shape) > _LARGE_PIXELS and len(patches) < limit // 2)
+            kept = weights[inner].copy() * (min(share.shape) > _LARGE_PIXELS and len(patches) < MAX_ANOMALIES // 2)
             weights[_padded(window, _CLEARED_PIXELS)] = 0
             weights[inner] = kept
             levelled[inner] -= (levelled[window] * share).sum()
             # The anomaly pulled the leaf fit, and would leave echoes on the edges in line with it.
             scan = BoxScan(fit.residual(field, levelled, weights > 0)[0], weights, field.plane)
             score, square = scan.strongest(inflation, self._floors, _CEILINGS_PERCENT)
-        return Findings(_merged(patches), highest, offset_mm, THRESHOLD * float(spread))
+        return Findings(_merged(patches), highest, offset_mm, sensitivity_percent)

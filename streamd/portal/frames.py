@@ -30,8 +30,7 @@ class CineRun:
         self._plane = Plane(header.shape, (header.pixel_mm, header.pixel_mm))
         self._candidates: list[Delivery] = []
         self._sum = np.zeros(header.shape, np.float32) if checker.measured else None
-        self._last_seq: int | None = None
-        self._dropped, self.ended = 0, False
+        self._last_seq, self._dropped, self.ended = header.seq - 1, 0, False
 
     def continues_with(self, header: PortalHeader) -> bool:
         keys = ("stream", "beam", "shape", "pixel_mm", "patient_in_beam")
@@ -77,24 +76,26 @@ class CineRun:
     def judge(self, picture: Picture, clipped: Array | None, header: PortalHeader) -> Judgement:
         """Raises UnusableImageError, and the frame then counts as dropped."""
         self.ended = header.last
-        missed = 0 if self._last_seq is None else header.seq - self._last_seq - 1
-        check = self._checker.measured
+        missed, check, has_plan = header.seq - self._last_seq - 1, self._checker.measured, self._checker.reference.beams
+        judgement = None
         try:
             picture, thumbnail = screened(picture, clipped)
+            judgement = self._against_plan(picture, thumbnail, header, missed) if has_plan else None
         except UnusableImageError as error:
-            if not (
-                error.reason == "empty" and any(each.is_rightly_blank(header, missed) for each in self._candidates)
+            if error.reason != "empty" or (
+                has_plan and not any(each.is_rightly_blank(header, missed) for each in self._candidates)
             ):
                 raise
-            judgement = Judgement(Verdict(judged="aperture", beam=self._candidates[0].beam.number).conclude({}))
-        else:
-            has_plan = bool(self._checker.reference.beams)
-            judgement = self._against_plan(picture, thumbnail, header, missed) if has_plan else Judgement(Verdict())
+            if has_plan:
+                judgement = Judgement(Verdict(judged="aperture", beam=self._candidates[0].beam.number).conclude({}))
+            elif not header.last:  # The beam may have paused. The frame is not missing from the sum.
+                judgement = Judgement(rejection(error.reason, str(error)))
         self._last_seq, self._dropped = header.seq, self._dropped + missed
         if check and self._sum is not None:
             self._sum += picture.values
-            if not self._candidates or (header.last and not self._dropped and judgement.verdict.verdict == "pass"):
+            if judgement is None or (header.last and not self._dropped and judgement.verdict.verdict == "pass"):
                 judgement = self._against_mean(check, self._sum, header)
+        assert judgement
         verdict = judgement.verdict
         verdict.dropped = self._dropped if header.last else missed
         if verdict.dropped and "dropped_frames" not in verdict.reasons:
@@ -130,9 +131,8 @@ class FrameJudge:
         top = pixels.max()
         clipped = pixels == top if pixels.dtype.kind == "u" and top == np.iinfo(pixels.dtype).max else None
         try:
-            if (
-                max(header.shape) > MAX_PANEL_SIDE
-                or max(top, -pixels.min() if pixels.dtype.kind == "f" else 0) > _MAX_READING
+            if max(header.shape) > MAX_PANEL_SIDE or (
+                pixels.dtype.kind == "f" and max(top, -pixels.min()) > _MAX_READING
             ):
                 raise UnusableImageError(
                     "bad_pixels", f"A frame has up to {MAX_PANEL_SIDE} pixels a side, each up to {_MAX_READING:g}."

@@ -17,6 +17,7 @@ from streamd.portal.resampling import resampled
 from streamd.wire.verdicts import Anomaly, Verdict
 
 _OFF_PANEL_SHARE = 0.05
+_LEAST_AREA_MM2 = 15.0  # On a thumbnail: two of its pixels.
 
 
 def describe(aligned: Aligned, verdict: Verdict, panel_centre_mm: Pair = (0.0, 0.0)) -> None:
@@ -40,11 +41,10 @@ def aperture_band(expected: Picture, peak: float) -> Band:
 class MeasuredCheck:
     def __init__(self, reference: Reference, mean: Picture, limits: Limits) -> None:
         self._reference, self._limits, self.field = reference, limits, Field(mean)
-        self.detector = Detector(self.field, reference.noise)
+        self._detector = Detector(self.field, reference.noise)
         self._wide = Band.around(self.field.thumbnail, self.field.peak, 1.0, 0.1, 0.03)
-        self._dim = (self.field.thumbnail.values < FIELD_SHARE * self.field.peak) & clear_of_rim(
-            self.field.thumbnail.plane
-        )
+        small = self.field.thumbnail
+        self._dim = (small.values < FIELD_SHARE * self.field.peak) & clear_of_rim(small.plane)
 
     def _anomaly(self, patch: Patch) -> Anomaly:
         rows, columns = patch.window
@@ -70,7 +70,7 @@ class MeasuredCheck:
         if patient_in_beam:
             measured = without_patient(measured, field.picture)
             whole = without_patient(aligned.thumbnail, field.thumbnail)
-            stray = aperture_band(field.thumbnail, field.peak).anomalies(whole, 15, reported, self._dim)
+            stray = aperture_band(field.thumbnail, field.peak).anomalies(whole, _LEAST_AREA_MM2, reported, self._dim)
             verdict.anomalies = aperture_band(field.picture, field.peak).anomalies(measured, 3, reported) or stray
             self._name_leaves(verdict)
             faults |= anomaly_faults("aperture", verdict.anomalies)
@@ -79,14 +79,12 @@ class MeasuredCheck:
         verdict.gamma_pass_percent = same_grid_pass_percent(field.picture, measured, limits.gamma)
         faults = limits.output_faults(aligned.output_ratio) | faults
         if sum(self._wide.mismatch(whole)) > 0.01 and is_another_field(field, aligned):
-            verdict.anomalies, faults = self._wide.anomalies(whole, 15, reported), WRONG_FIELD | faults
+            verdict.anomalies, faults = self._wide.anomalies(whole, _LEAST_AREA_MM2, reported), WRONG_FIELD | faults
         else:
-            findings, dim = (
-                self.detector.find(field.deviations(aligned)),
-                self._wide.anomalies(whole, 15, reported, self._dim),
-            )
+            findings = self._detector.find(field.deviations(aligned))
+            dim = self._wide.anomalies(whole, _LEAST_AREA_MM2, reported, self._dim)
             inside, stray = (
-                list(map(self._anomaly, findings.patches)),
+                [*map(self._anomaly, findings.patches)],
                 [each for each in dim if each.deviation_percent > 0],
             )
             verdict.anomalies = inside + dim
@@ -94,9 +92,7 @@ class MeasuredCheck:
             verdict.score = findings.score
             self._name_leaves(verdict)
             gross = missing_segment_faults(verdict.anomalies) | anomaly_faults("outside_field", stray)
-            faults = (
-                gross | faults | anomaly_faults("anomaly", [each for each in verdict.anomalies if each not in stray])
-            )
+            faults = gross | faults | anomaly_faults("anomaly", inside + [each for each in dim if each not in stray])
         verdict.conclude(faults | limits.gamma_faults(verdict.gamma_pass_percent))
         return Judgement(verdict, field.picture, measured, reported.mm_from_pixel)
 
@@ -104,4 +100,4 @@ class MeasuredCheck:
         """Where a delivery that is not yet over has already given more than the whole of it should."""
         band = Band.around(self.field.thumbnail, self.field.peak, 3.0, 0.1, 0.05)
         so_far = resampled(thumbnail, self.field.thumbnail.plane)
-        return band.anomalies(so_far, 15, self.field.whole.plane, np.greater(so_far, band.upper))
+        return band.anomalies(so_far, _LEAST_AREA_MM2, self.field.whole.plane, np.greater(so_far, band.upper))

@@ -91,3 +91,10 @@ def test_dose_planes_meet_in_patient_coordinates_whichever_way_their_axes_run(tm
     status, (found,) = run_json(capsys, "portal", "gamma", tmp_path / "a.dcm", tmp_path / "b.dcm", "--preset", "tg218")
     assert (status, found["pass_percent"], found["points"], found["local"]) == (0, 100, 16 * 11, False)
     assert found["max"] < 1e-3
+
+
+def test_a_flood_fields_horns_are_not_taken_for_an_inverted_background(tmp_path):
+    rows, columns = np.mgrid[-1:1:120j, -1:1:160j]
+    write_rt_image(tmp_path / "a.dcm", 60_000 + 2750 * (rows**2 + columns**2), 0.4, 1000)
+    with pytest.raises(UnusableImageError, match="--polarity"):
+        read_portal_image(tmp_path / "a.dcm")

@@ -92,6 +92,8 @@ def test_a_sum_is_judged_against_measured_images_unless_frames_are_missing():
     assert {each.verdict for each in verdicts(second)} == {"pass"}
     assert verdicts([changed(each, each.pixels * np.float32(0.95)) for each in second])[-1].reason == "output"
     assert verdicts([changed(each, each.pixels * np.float32(3)) for each in second])[30].reason == "running_sum"
+    paused = [changed(second[0], 0 * second[0].pixels), *(changed(each, seq=each.header.seq + 1) for each in second)]
+    assert [each.reason for each in verdicts(paused)] == ["empty", *[None] * 40]
     short = verdicts(second[:10] + second[14:])[-1]
     assert (short.verdict, short.reason) == ("rejected", "dropped_frames")
 
