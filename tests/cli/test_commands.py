@@ -8,8 +8,8 @@ import pytest
 import SimpleITK as sitk
 
 from simulators.dicom_export import Study
-from simulators.feed import free_endpoints
 from simulators.motion import Posture
+from simulators.processes import free_endpoints
 from streamd.cli.main import main
 from streamd.formats.ct4d import read_ct4d
 from streamd.formats.volume import read_volume, write_volumes

@@ -7,8 +7,8 @@ from simulators.arc import Arc, ArcSpec, render_arc
 from simulators.cache import cached
 from simulators.cli import main
 from simulators.effects import Effect
-from simulators.feed import running, tracker_command
 from simulators.motion import Posture
+from simulators.processes import running, tracker_command
 from simulators.scoring import Errors
 from streamd.geometry.projector import WATER_PER_MM
 from streamd.wire.results import Track
