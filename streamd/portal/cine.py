@@ -21,6 +21,7 @@ from streamd.wire.verdicts import Anomaly, Judged, Verdict
 
 CINE_PIXEL_MM = 1.0
 _LEAF_TOLERANCE_MM = 0.8
+_LEAF_JITTER_MM = 0.1
 _MAX_LEAF_END_MM = 1.0
 _MARGIN_MM = 14.0
 _BAND_SHARE = {False: 0.12, True: 0.17}  # Of the open field's level, in air and through the patient.
@@ -169,4 +170,6 @@ class Delivery:
         if is_sound and not is_baseline and self._dose.is_usual(dose_ratio(expected, seen)):
             self._learn(terms, seen)
         calibration = 1.0 if self._calibration is None else dose_ratio(terms.image(self._calibration), expected)
-        return self._dose.add(window, expected, seen, calibration, verdict)
+        # Where the gaps are narrow, a leaf that is well within its tolerance changes the dose by percents.
+        doubt = _LEAF_JITTER_MM * float(terms.images[len(BLURS_MM)].sum() / (terms.fluence.sum() + 1e-30))
+        return self._dose.add(window, expected, seen, calibration, doubt, verdict)

@@ -37,9 +37,12 @@ class DoseLedger:
         return abs(ratio - 1) < max(_USUAL_SHARE, 2 * self._unsteadiness())
 
     def add(
-        self, window: Window, expected: Array, measured: Array, calibration: float, verdict: Verdict
+        self, window: Window, expected: Array, measured: Array, calibration: float, doubt: float, verdict: Verdict
     ) -> dict[str, str]:
-        """`calibration` is `expected` over what a fitted response gives. The median of three frames is judged."""
+        """`calibration` is `expected` over what a fitted response gives. The median of three frames is judged.
+
+        It must be further from 1 than `doubt`, and than the frames' own unsteadiness.
+        """
         self._expected[window] += expected
         self._measured[window] += measured
         self._calibrations.append(calibration)
@@ -47,10 +50,8 @@ class DoseLedger:
         self._ratios.append(verdict.output_ratio)
         if len(self._ratios) < 3:
             return {}
-        recent, noise = (
-            float(np.median(list(self._ratios)[-3:])),
-            3.5 * self._unsteadiness() * (1 + 6 / len(self._ratios)),
-        )
+        recent = float(np.median(list(self._ratios)[-3:]))
+        noise = max(3.5 * self._unsteadiness() * (1 + 6 / len(self._ratios)), doubt)
         return self._limits.output_faults(recent) if abs(recent - 1) > noise else {}
 
     def _sums(self) -> tuple[Picture, Array, float] | None:

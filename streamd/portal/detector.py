@@ -87,7 +87,7 @@ class Detector:
         known = field.inside & ~np.isnan(percent)
         fit, percent = noise.leaf_fit if noise else choose_leaf_fit(field, [percent]), np.where(known, percent, 0)
         left, offset_mm = fit.residual(field, percent, known)
-        variance = self._model.of_image(left, known, noise.repeats if noise else 1)
+        variance = self._model.of_image(left, known, fit, noise.repeats if noise else 1)
         if noise:  # An image's own variance is a rough figure, and counts only where it is clearly the greater.
             variance = np.clip(variance / _ROUGHNESS, noise.pixel_variance, self._noisier * noise.pixel_variance)
         weights = known / variance

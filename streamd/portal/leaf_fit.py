@@ -11,44 +11,57 @@ from streamd.portal.deviations import Field
 
 MAX_LEAF_FIT_MM = 0.3  # A larger offset is a fault, and must stay in the deviations.
 _OFFSET_SD_MM = 0.02
+_TREMOR_MM = 0.015  # What no offset explains, so that one steep edge cannot set it for the whole leaf.
 _REACH_MM = 15.0  # Over which an offset stays about the same. A shorter reach would take anomalies with it.
+_SUMS = 8  # Each bank's slope times itself, the slope across and the deviation; then the last two for the slope across.
+f32 = np.float32
 
 
 @kernel
 def _fit_down_columns(
-    percent: Array, known: Array, along: Array, across: Array, keep: float, stiffness: float, out: Array
+    percent: Array, known: Array, along: Array, across: Array, keep: float, variance: float, out: Array
 ) -> float:
-    """Fit two offsets down each column, in a window that fades by `keep` a pixel. Returns the largest along it."""
+    """Fit three offsets down each column, in a window that fades by `keep` a pixel. Returns the largest of a leaf.
+
+    Dose rises at the leaves of one bank and falls at the other's, so each has its own. The third is across the leaves.
+    """
     rows, columns = percent.shape
-    fade, prior, cap = np.float32(keep), np.float32(stiffness), np.float32(MAX_LEAF_FIT_MM)
-    above = np.zeros((rows + 1, 5, columns), np.float32)
+    fade, prior, cap, zero = f32(keep), f32(variance / _OFFSET_SD_MM**2), f32(MAX_LEAF_FIT_MM), f32(0)
+    tremor, w = f32(_TREMOR_MM**2 / variance), np.empty(columns, f32)
+    above = np.empty((rows + 1, _SUMS, columns), f32)
+    above[0] = 0
     for row in range(rows):
-        w, a, b, d, last, sums = known[row], along[row], across[row], percent[row], above[row], above[row + 1]
+        seen, a, b, d, last, sums = known[row], along[row], across[row], percent[row], above[row], above[row + 1]
         for at in range(columns):
-            sums[0, at] = fade * last[0, at] + w[at] * a[at] * a[at]
-            sums[1, at] = fade * last[1, at] + w[at] * a[at] * b[at]
-        for at in range(columns):
-            sums[2, at] = fade * last[2, at] + w[at] * b[at] * b[at]
-        for at in range(columns):
-            sums[3, at] = fade * last[3, at] + w[at] * a[at] * d[at]
-            sums[4, at] = fade * last[4, at] + w[at] * b[at] * d[at]
-    below, both = np.zeros((5, columns), np.float32), np.empty((5, columns), np.float32)
-    first, second, largest = np.empty(columns, np.float32), np.empty(columns, np.float32), np.zeros(columns, np.float32)
+            w[at] = seen[at] / (f32(1) + tremor * (a[at] * a[at] + b[at] * b[at]))
+        for bank in range(2):
+            sign = f32(1 - 2 * bank)
+            for term, other in enumerate((a, b, d)):
+                total, before = sums[3 * bank + term], last[3 * bank + term]
+                for at in range(columns):
+                    total[at] = fade * before[at] + (w[at] * a[at] * other[at] if sign * a[at] > 0 else zero)
+        for term, other in enumerate((b, d)):
+            total, before = sums[6 + term], last[6 + term]
+            for at in range(columns):
+                total[at] = fade * before[at] + w[at] * b[at] * other[at]
+    below, both = np.zeros((_SUMS, columns), f32), np.empty((_SUMS, columns), f32)
+    leaf_mm, side_mm, largest = np.empty(columns, f32), np.empty(columns, f32), np.zeros(columns, f32)
     for row in range(rows - 1, -1, -1):
-        for term in range(5):
+        for term in range(_SUMS):
             upto, before, later, total = above[row + 1, term], above[row, term], below[term], both[term]
             for at in range(columns):
                 total[at] = upto[at] + fade * later[at]
                 later[at] = total[at] - fade * before[at]
-        aa, ab, bb, ad, bd = both[0], both[1], both[2], both[3], both[4]
+        seen, a, b, d, left = known[row], along[row], across[row], percent[row], out[row]
         for at in range(columns):
-            inverse = np.float32(1) / ((aa[at] + prior) * (bb[at] + prior) - ab[at] * ab[at])
-            first[at] = min(max(((bb[at] + prior) * ad[at] - ab[at] * bd[at]) * inverse, -cap), cap)
-            second[at] = min(max(((aa[at] + prior) * bd[at] - ab[at] * ad[at]) * inverse, -cap), cap)
-        w, a, b, d, left = known[row], along[row], across[row], percent[row], out[row]
+            rr, rb, rd = f32(1) / (both[0, at] + prior), both[1, at], both[2, at]
+            ff, fb, fd = f32(1) / (both[3, at] + prior), both[4, at], both[5, at]
+            side = (both[7, at] - rb * rd * rr - fb * fd * ff) / (both[6, at] + prior - rb * rb * rr - fb * fb * ff)
+            rising, falling = (rd - rb * side) * rr, (fd - fb * side) * ff
+            leaf_mm[at], side_mm[at] = min(max(rising if a[at] > 0 else falling, -cap), cap), min(max(side, -cap), cap)
         for at in range(columns):
-            left[at] = d[at] - first[at] * a[at] - second[at] * b[at]
-            largest[at] = max(largest[at], abs(first[at]) if w[at] * a[at] * a[at] > prior else np.float32(0))
+            left[at] = d[at] - leaf_mm[at] * a[at] - side_mm[at] * b[at]
+            largest[at] = max(largest[at], abs(leaf_mm[at]) if seen[at] * a[at] * a[at] > prior else zero)
     return float(largest.max())
 
 
@@ -65,8 +78,7 @@ class LeafFit:
         percent, weights = (np.ascontiguousarray(turn(each), np.float32) for each in (percent, known))
         along, across = field.turned_slopes if self.along_rows else field.slopes[::-1]
         keep, out = np.exp(-field.plane.pixel_mm[not self.along_rows] / _REACH_MM), np.empty_like(percent)
-        stiffness = self.pixel_variance / _OFFSET_SD_MM**2
-        largest_mm = _fit_down_columns(percent, weights, along, across, keep, stiffness, out)
+        largest_mm = _fit_down_columns(percent, weights, along, across, keep, self.pixel_variance, out)
         return np.ascontiguousarray(turn(out)), largest_mm
 
 

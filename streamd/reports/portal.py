@@ -51,7 +51,7 @@ def _maps(judgement: Judgement, limits: Limits) -> str | None:
         np.clip(percent[expected.values >= FIELD_SHARE * peak], -2 * limit, 2 * limit), 80, color=BLUE, log=True
     )
     spread.set(xlabel="Deviation, %", ylabel="Pixels")
-    passing.hist(np.minimum(gammas[gammas >= 0], 2), 80, (0, 2), color=BLUE, log=True)
+    passing.hist(np.minimum(gammas[gammas >= 0], 2), 80, range=(0, 2), color=BLUE, log=True)
     passing.axvline(1, color=RED, linestyle="--")
     passing.set(xlabel="Gamma", ylabel="Pixels")
     return png(figure)

@@ -36,6 +36,15 @@ def test_sound_repeats_pass_against_many_images_and_against_one(checker, repeats
     assert single.judge(repeats[0]).verdict.verdict == "pass"
 
 
+def test_sliding_windows_raise_few_alarms_against_one_image(small_panel):
+    failed = 0
+    for seed in range(60, 65):
+        first, *others = (small_panel.expose(make_beam("sliding-window", seed), 10 * seed + n) for n in range(9))
+        single = Checker(Reference(mean=first, beams=[]), Limits())
+        failed += sum(single.judge(each).verdict.verdict != "pass" for each in others)
+    assert failed <= 2
+
+
 @pytest.mark.parametrize(("side", "percent"), [(3, 2), (6, -1), (13, 1), (53, -1), (26, 10)])
 def test_anomalies_are_found_placed_and_sized(checker, repeats, side, percent):
     places, rng, good = (

@@ -9,7 +9,7 @@ from simulators.model_patient import ModelPatient
 from simulators.portal.beams import Fault, make_beam
 from simulators.portal.cine import SMALL_PANEL, Cine, CineSpec
 from simulators.portal.cine_study import verdicts_of
-from simulators.portal.panel import Panel
+from simulators.portal.panel import Machine, Panel
 from streamd.geometry.plane import Picture
 from streamd.portal.checker import Checker
 from streamd.portal.frames import FrameJudge
@@ -82,7 +82,9 @@ def test_the_beam_is_found_and_what_the_plan_forbids_fails():
 
 
 def test_a_sum_is_judged_against_measured_images_unless_frames_are_missing():
-    first, second = ([cine(seed=seed).frame(seq) for seq in range(40)] for seed in (0, 1))
+    steady = Panel(Machine(leaf_jitter_mm=0), SMALL_PANEL)
+    runs = [Cine(ARC, steady, CineSpec(seed=seed, duration_s=4, rate_hz=10)) for seed in (0, 1)]
+    first, second = ([run.frame(seq) for seq in range(40)] for run in runs)
     total = Picture(np.sum([each.pixels for each in first], axis=0, dtype=np.float32), SMALL_PANEL)
 
     def verdicts(frames):
