@@ -6,9 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import track
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -25,6 +22,9 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], label: s
     try:
         results: Iterable[Result] = pool.map(work, queued)
         if label and show_progress.get():
+            from rich.console import Console
+            from rich.progress import track
+
             results = track(results, f"{label:<24}", total=len(queued), console=Console(stderr=True))
         return list(results)
     finally:

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from streamd.arrays import Array, Pair
 from streamd.errors import InputError
 from streamd.geometry.plane import Picture, Plane
+from streamd.parallel import parallel_map
 from streamd.portal.gamma_search import exact_gamma
 from streamd.portal.screening import repaired
 
 SEARCH_MM = 10.0
+_PARALLEL_POINTS, _BANDS = 150_000, 8
 _SPIKE_RATIO = 1.25  # A maximum this far above the repaired image's is a faulty pixel.
 
 
@@ -61,7 +63,12 @@ def dose_levels(reference: Picture, criteria: Criteria) -> tuple[float, float, f
 
 
 def _search(
-    reference: Picture, measured: Picture, distance_mm: float, reach_mm: float, levels: tuple[float, float, float]
+    reference: Picture,
+    measured: Picture,
+    distance_mm: float,
+    reach_mm: float,
+    levels: tuple[float, float, float],
+    in_parallel: bool = False,
 ) -> Array:
     result = np.full(reference.values.shape, np.nan, np.float32)
     window = reference.plane.window_around(reference.values >= levels[0], 0)
@@ -73,17 +80,17 @@ def _search(
         near.append(slice(first, int(np.clip(at[-1] + reach_mm / pixel_mm + 2, first + 2, side))))
         places.append(at - first)
     kind, gammas = np.result_type(reference.values, measured.values), np.ascontiguousarray(result[window])
-    exact_gamma(
-        np.require(reference.values[window], kind, ["C", "W"]),
-        places[0],
-        places[1],
-        np.require(measured.values[near[0], near[1]], kind, ["C", "W"]),
-        measured.plane.pixel_mm[0] / distance_mm,
-        measured.plane.pixel_mm[1] / distance_mm,
-        reach_mm / distance_mm,
-        *levels,
-        gammas,
-    )
+    doses = np.require(reference.values[window], kind, ["C", "W"])
+    surface = np.require(measured.values[near[0], near[1]], kind, ["C", "W"])
+    dx, dy, reach = (mm / distance_mm for mm in (*measured.plane.pixel_mm, reach_mm))
+
+    def search(rows: slice) -> None:
+        exact_gamma(doses[rows], places[0][rows], places[1], surface, dx, dy, reach, *levels, gammas[rows])
+
+    if in_parallel and gammas.size > _PARALLEL_POINTS:
+        parallel_map(search, map(slice, edges := np.linspace(0, len(gammas), _BANDS + 1, dtype=int), edges[1:]))
+    else:
+        search(slice(None))
     result[window] = gammas
     return result
 
@@ -91,7 +98,9 @@ def _search(
 def gamma_map(reference: Picture, measured: Picture, criteria: Criteria) -> Array:
     """On the reference's grid. NaN below the cutoff, and infinite where nothing was measured within the search."""
     reach_mm = max(SEARCH_MM, 2 * criteria.distance_mm)
-    return _search(reference, measured, criteria.distance_mm, reach_mm, dose_levels(reference, criteria))
+    return _search(
+        reference, measured, criteria.distance_mm, reach_mm, dose_levels(reference, criteria), in_parallel=True
+    )
 
 
 def same_grid_pass_percent(reference: Picture, measured: Array, criteria: Criteria) -> float:

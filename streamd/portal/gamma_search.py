@@ -5,6 +5,7 @@ the point's dose criterion.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,18 @@ from streamd.arrays import Array
 from streamd.kernels import inlined, kernel
 
 _BLOCK = 8  # Cells along each side of a block, which is passed over whole if its doses are all too far.
+_BOTH = (True, True)
+
+
+class _Point(NamedTuple):
+    """A reference pixel, placed among the measured ones."""
+
+    row: float
+    column: float
+    dose: float
+    per: float  # One over its dose criterion.
+    dx: float  # The measured pixels' spacing.
+    dy: float
 
 
 @inlined
@@ -41,45 +54,57 @@ def _to_triangle(x: float, y: float, z: float, dx: float, dy: float, zx: float, 
 
 
 @inlined
-def _to_cell(
-    values: Array, row: int, column: int, x: float, y: float, dx: float, dy: float, dose: float, per: float, best: float
-) -> float:
-    """(x, y) is the cell's first corner, from the point."""
+def _to_cell(values: Array, row: int, column: int, point: _Point, best: float, halves: tuple[bool, bool]) -> float:
+    """`halves` says which of its two triangles to look at."""
+    dose, per, dx, dy = point.dose, point.per, point.dx, point.dy
+    x, y = (column - point.column) * dx, (row - point.row) * dy
     top, left, one = np.uint64(row), np.uint64(column), np.uint64(1)
     a, b = (values[top, left] - dose) * per, (values[top, left + one] - dose) * per
     c, d = (values[top + one, left] - dose) * per, (values[top + one, left + one] - dose) * per
     gap = max(min(min(a, b), min(c, d)), -max(max(a, b), max(c, d)), 0.0)
     if gap * gap + max(x, -x - dx, 0.0) ** 2 + max(y, -y - dy, 0.0) ** 2 >= best:
         return best
-    best = _to_triangle(x, y, a, dx, dy, b - a, c - a, best)
-    return _to_triangle(x + dx, y + dy, d, -dx, -dy, c - d, b - d, best)
+    best = _to_triangle(x, y, a, dx, dy, b - a, c - a, best) if halves[0] else best
+    return _to_triangle(x + dx, y + dy, d, -dx, -dy, c - d, b - d, best) if halves[1] else best
 
 
 @inlined
-def _steepest(x: float, y: float, first: float, second: float) -> float:
-    """A triangle's squared slope (x, y), if it points between the triangle's two sides from the pixel."""
-    return (x * x + y * y) * (min(first, second) >= 0)
+def _steepest(x: float, y: float, first: float, second: float, so_far: float) -> float:
+    """A triangle's squared slope (x, y), if it is steeper and points between the triangle's sides from the pixel."""
+    square = x * x + y * y
+    return square if (first >= 0) & (second >= 0) & (square > so_far) else so_far
 
 
 @inlined
-def _to_own_triangles(values: Array, row: int, column: int, dx: float, dy: float, dose: float, per: float) -> float:
-    """Squared, from a point on a pixel to the six triangles there, taken as endless. Only their steepest way counts."""
-    r, c, one = np.uint64(row), np.uint64(column), np.uint64(1)
-    here = float(values[r, c])
-    towards = math.copysign(per, dose - here)
-    east, west = (values[r, c + one] - here) * towards, (values[r, c - one] - here) * towards
-    south, north = (values[r + one, c] - here) * towards, (values[r - one, c] - here) * towards
-    south_west, north_east = (values[r + one, c - one] - here) * towards, (values[r - one, c + one] - here) * towards
-    px, py = 1 / dx, 1 / dy
-    slope = max((max(east, west, 0.0) * px) ** 2, (max(south, north, 0.0) * py) ** 2)
-    slope = max(slope, max(south_west, north_east, 0.0) ** 2 / (dx * dx + dy * dy))
-    slope = max(slope, _steepest(east * px, south * py, east, south), _steepest(west * px, north * py, west, north))
-    for corner, across, down in ((south_west, west, south), (north_east, east, north)):
-        x, y = (corner - down) * px, down * py
-        slope = max(slope, _steepest(x, y, x, y * py - x * px))
-        x, y = across * px, (corner - across) * py
-        slope = max(slope, _steepest(x, y, y, x * px - y * py))
-    return ((here - dose) * per) ** 2 / (1 + slope)
+def _steepest_by_diagonal(corner: float, across: float, down: float, px: float, py: float, so_far: float) -> float:
+    x, y = (corner - down) * px, down * py
+    so_far = _steepest(x, y, x, y * py - x * px, so_far)
+    x, y = across * px, (corner - across) * py
+    return _steepest(x, y, y, x * px - y * py, so_far)
+
+
+@kernel
+def _to_own_triangles(
+    above: Array, here: Array, below: Array, doses: Array, pers: Array, dx: float, dy: float, out: Array
+) -> None:
+    """Squared, from points on a row of pixels to the six triangles at each, taken as endless.
+
+    Only their steepest way counts. The three rows begin one pixel before the points.
+    """
+    px, py, per_diagonal = 1 / dx, 1 / dy, 1 / (dx * dx + dy * dy)
+    for n in range(len(out)):
+        own = np.float64(here[n + 1])
+        towards = math.copysign(pers[n], doses[n] - own)
+        east, west = (here[n + 2] - own) * towards, (here[n] - own) * towards
+        south, north = (below[n + 1] - own) * towards, (above[n + 1] - own) * towards
+        south_west, north_east = (below[n] - own) * towards, (above[n + 2] - own) * towards
+        slope = max((max(east, west, 0.0) * px) ** 2, (max(south, north, 0.0) * py) ** 2)
+        slope = max(slope, max(south_west, north_east, 0.0) ** 2 * per_diagonal)
+        slope = _steepest(east * px, south * py, east, south, slope)
+        slope = _steepest(west * px, north * py, west, north, slope)
+        slope = _steepest_by_diagonal(south_west, west, south, px, py, slope)
+        slope = _steepest_by_diagonal(north_east, east, north, px, py, slope)
+        out[n] = ((own - doses[n]) * pers[n]) ** 2 / (1 + slope)
 
 
 @kernel
@@ -101,6 +126,61 @@ def _block_ranges(values: Array) -> tuple[Array, Array]:
     return lowest, highest
 
 
+@inlined
+def _cells_within(values: Array, point: _Point, radius: float) -> tuple[int, int, int, int]:
+    """The first and last row, then column."""
+    down, across = radius / point.dy, radius / point.dx
+    top, bottom = max(math.floor(point.row - down), 0), min(int(point.row + down), values.shape[0] - 2)
+    return top, bottom, max(math.floor(point.column - across), 0), min(int(point.column + across), values.shape[1] - 2)
+
+
+@inlined
+def _to_near_cells(values: Array, point: _Point, best: float, has_own: bool) -> float:
+    """With `has_own`, the point is on a pixel whose six triangles `best` already covers."""
+    top, bottom, left, right = _cells_within(values, point, math.sqrt(best))
+    for row in range(top, bottom + 1):
+        for column in range(left, right + 1):
+            down, across = int(point.row + 0.5) - row, int(point.column + 0.5) - column
+            is_other = (not has_own) | (min(down, across) < 0) | (max(down, across) > 1)
+            halves = is_other | (down + across == 2), is_other | (down + across == 0)
+            if halves[0] | halves[1]:
+                best = _to_cell(values, row, column, point, best, halves)
+    return best
+
+
+@inlined
+def _to_far_cells(
+    values: Array, ranges: tuple[Array, Array], point: _Point, best: float, reach: float, hint: tuple[int, int]
+) -> tuple[float, tuple[int, int]]:
+    """Also returns the nearest cell, which as the next point's `hint` narrows its search from the start."""
+    (lowest, highest), dx, dy = ranges, point.dx, point.dy
+    if hint[0] >= 0 and ((hint[1] - point.column) * dx) ** 2 + ((hint[0] - point.row) * dy) ** 2 <= reach * reach:
+        best = _to_cell(values, hint[0], hint[1], point, best, _BOTH)
+    top, bottom, left, right = _cells_within(values, point, min(math.sqrt(best), reach))
+    for block_row in range(top // _BLOCK, bottom // _BLOCK + 1):
+        y = (block_row * _BLOCK - point.row) * dy
+        down = max(y, -y - _BLOCK * dy, 0.0) ** 2
+        for block in range(left // _BLOCK, right // _BLOCK + 1):
+            x = (block * _BLOCK - point.column) * dx
+            gap = (
+                max(lowest[block_row, block] - point.dose, point.dose - highest[block_row, block], 0.0) * point.per
+            ) ** 2
+            if gap + down + max(x, -x - _BLOCK * dx, 0.0) ** 2 >= best:
+                continue
+            for row in range(max(block_row * _BLOCK, top), min(block_row * _BLOCK + _BLOCK - 1, bottom) + 1):
+                y = (row - point.row) * dy
+                spare = min(best - gap, reach * reach) - max(y, -y - dy, 0.0) ** 2
+                if spare <= 0:
+                    continue
+                half = math.sqrt(spare) / dx
+                first = max(block * _BLOCK, math.floor(point.column - half))
+                for column in range(first, min(block * _BLOCK + _BLOCK - 1, right, int(point.column + half)) + 1):
+                    found = _to_cell(values, row, column, point, best, _BOTH)
+                    if found < best:
+                        best, hint = found, (row, column)
+    return best, hint
+
+
 @kernel
 def exact_gamma(
     reference: Array,
@@ -116,58 +196,40 @@ def exact_gamma(
     out: Array,
 ) -> None:
     """`rows_at` and `columns_at` place the reference's pixels among the measured ones, which are (dx, dy) apart."""
-    lowest, highest = _block_ranges(measured)
-    last_row, last_column = measured.shape[0] - 2, measured.shape[1] - 2
-    for row in range(reference.shape[0]):
-        at_row, hint_row, hint_column = rows_at[row], -1, -1
-        for column in range(reference.shape[1]):
-            dose, at_column = float(reference[row, column]), columns_at[column]
-            if not dose >= cutoff:
+    ranges, (rows, columns), count = _block_ranges(measured), measured.shape, len(columns_at)
+    offset = round(columns_at[0])
+    is_shared = np.abs(columns_at - offset - np.arange(count)).max() < 1e-9
+    start, stop = max(1 - offset, 0), min(columns - 1 - offset, count)  # Those with a measured pixel on either side.
+    inside = (dx * dy) ** 2 / (dx * dx + dy * dy)  # Squared: no other triangle comes nearer to a pixel than this.
+    near = min(2 * dx, 2 * dy, reach) ** 2
+    pers, own = np.empty(count), np.empty(count)
+    for row in range(len(reference)):
+        doses, at_row, hint = reference[row], rows_at[row], (-1, -1)
+        near_row = min(max(math.floor(at_row + 0.5), 0), rows - 1)
+        for column in range(count):
+            pers[column], own[column] = 1 / max(local_share * abs(doses[column]) + global_dose, 1e-30), np.inf
+        if is_shared and abs(near_row - at_row) < 1e-9 and 0 < near_row < rows - 1 and start < stop:
+            left = start + offset - 1
+            lines = measured[near_row - 1, left:], measured[near_row, left:], measured[near_row + 1, left:]
+            _to_own_triangles(*lines, doses[start:], pers[start:], dx, dy, own[start:stop])
+        for column in range(count):
+            if not doses[column] >= cutoff:
                 continue
-            per = 1 / max(local_share * abs(dose) + global_dose, 1e-30)
-            near_row = min(max(math.floor(at_row + 0.5), 0), last_row + 1)
-            near_column = min(max(math.floor(at_column + 0.5), 0), last_column + 1)
-            best = ((near_column - at_column) * dx) ** 2 + ((near_row - at_row) * dy) ** 2
-            if best < 1e-18 and 0 < near_row <= last_row and 0 < near_column <= last_column:
-                # Most points of a sound image end here: nothing beyond those triangles can be as near.
-                found = _to_own_triangles(measured, near_row, near_column, dx, dy, dose, per)
-                if found * (dx * dx + dy * dy) <= (dx * dy) ** 2:
-                    out[row, column] = math.sqrt(found)
-                    continue
+            if own[column] <= inside:  # As for most points of a sound image.
+                out[row, column] = math.sqrt(own[column])
+                continue
+            point = _Point(at_row, columns_at[column], float(doses[column]), pers[column], dx, dy)
+            near_column = min(max(math.floor(point.column + 0.5), 0), columns - 1)
+            best = ((near_column - point.column) * dx) ** 2 + ((near_row - at_row) * dy) ** 2
             if best > reach * reach:
                 out[row, column] = np.inf
                 continue
-            best += ((measured[near_row, near_column] - dose) * per) ** 2
-            for r in range(max(near_row - 1, 0), min(near_row, last_row) + 1):
-                for c in range(max(near_column - 1, 0), min(near_column, last_column) + 1):
-                    best = _to_cell(measured, r, c, (c - at_column) * dx, (r - at_row) * dy, dx, dy, dose, per, best)
-            searched = min((1 - abs(near_column - at_column)) * dx, (1 - abs(near_row - at_row)) * dy)
-            if searched < 0 or best > searched * searched:
-                # The last point's nearest cell is likely to be near this one's, and so narrows the search.
-                x, y = (hint_column - at_column) * dx, (hint_row - at_row) * dy
-                if hint_row >= 0 and x * x + y * y <= reach * reach:
-                    best = _to_cell(measured, hint_row, hint_column, x, y, dx, dy, dose, per, best)
-                radius = min(math.sqrt(best), reach)
-                top, bottom = max(math.floor(at_row - radius / dy), 0), min(int(at_row + radius / dy), last_row)
-                left = max(math.floor(at_column - radius / dx), 0)
-                right = min(int(at_column + radius / dx), last_column)
-                for block_row in range(top // _BLOCK, bottom // _BLOCK + 1):
-                    y = (block_row * _BLOCK - at_row) * dy
-                    down = max(y, -y - _BLOCK * dy, 0.0) ** 2
-                    for block in range(left // _BLOCK, right // _BLOCK + 1):
-                        x = (block * _BLOCK - at_column) * dx
-                        gap = (max(lowest[block_row, block] - dose, dose - highest[block_row, block], 0.0) * per) ** 2
-                        if gap + down + max(x, -x - _BLOCK * dx, 0.0) ** 2 >= best:
-                            continue
-                        for r in range(max(block_row * _BLOCK, top), min(block_row * _BLOCK + _BLOCK - 1, bottom) + 1):
-                            y = (r - at_row) * dy
-                            spare = min(best - gap, reach * reach) - max(y, -y - dy, 0.0) ** 2
-                            if spare <= 0:
-                                continue
-                            half = math.sqrt(spare) / dx
-                            first = max(block * _BLOCK, math.floor(at_column - half))
-                            for c in range(first, min(block * _BLOCK + _BLOCK - 1, right, int(at_column + half)) + 1):
-                                found = _to_cell(measured, r, c, (c - at_column) * dx, y, dx, dy, dose, per, best)
-                                if found < best:
-                                    best, hint_row, hint_column = found, r, c
-            out[row, column] = math.sqrt(best)
+            best += ((measured[near_row, near_column] - point.dose) * point.per) ** 2
+            has_own = own[column] - own[column] ** 2 / best <= inside  # The way to those triangles ends within them.
+            best = own[column] if has_own else best
+            # On an even slope, the endless triangles are nearly right, and so bound a short search.
+            guess = min(best, 1.3 * own[column] if own[column] < np.inf else near)
+            found = _to_near_cells(measured, point, guess, has_own) if guess <= near else np.inf
+            if not (found < guess or found == best):
+                found, hint = _to_far_cells(measured, ranges, point, best, reach, hint)
+            out[row, column] = math.sqrt(found)
