@@ -7,6 +7,7 @@ import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom.misc import is_dicom
+from pydicom.pixels.utils import pixel_array
 
 from streamd.arrays import Array, Triple, triple
 from streamd.errors import InputError
@@ -121,18 +122,19 @@ def stacked(slices: list[Slice], name: str) -> list[Slice]:
     return ordered
 
 
-def _read_hu(path: Path) -> Array:
+def _read_hu(path: Path, out: Array) -> None:
     with parsing(path, "a CT slice in a compression that is installed"):
         dataset = open_dicom(path)
         slope, intercept = float(dataset.get("RescaleSlope") or 1), float(dataset.get("RescaleIntercept") or 0)
-        return np.asarray(dataset.pixel_array * np.float32(slope) + np.float32(intercept))
+        np.multiply(pixel_array(dataset), np.float32(slope), out=out)
+        out += np.float32(intercept)
 
 
 def read_stack(ordered: list[Slice]) -> Volume:
     first = ordered[0]
     values = np.empty((len(ordered), *first.size), np.float32)
-    for index, each in enumerate(ordered):
-        values[index] = _read_hu(each.path)
+    for each, out in zip(ordered, values, strict=True):
+        _read_hu(each.path, out)
     image = sitk.GetImageFromArray(values)
     step_mm = float(first.normal @ np.subtract(ordered[-1].position_mm, first.position_mm)) / (len(ordered) - 1)
     image.SetOrigin(first.position_mm)

@@ -157,11 +157,13 @@ def _dicom_times_ns(dataset: Any, count: int) -> list[int | None]:
 
 
 def _from_dicom(path: Path, conventions: Conventions) -> list[Projection]:
+    from pydicom.pixels.utils import pixel_array
+
     from streamd.formats.dicom import header_number, header_numbers, parsing, read_modality
 
     with parsing(path, "a DICOM RT Image"):
         dataset = read_modality(path, "RTIMAGE")
-        stored, exposures = dataset.pixel_array, list(dataset.get("ExposureSequence", []))
+        stored, exposures = pixel_array(dataset), list(dataset.get("ExposureSequence", []))
         frames = stored.reshape(-1, *stored.shape[-2:])
         # Varian's kV images are stored inverted without a tag, and give the angle of the tube and not of the gantry.
         is_varian = "varian" in str(dataset.get("Manufacturer", "")).lower()

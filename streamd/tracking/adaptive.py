@@ -41,8 +41,8 @@ _STEADYING = np.array([1, 0, 0, 1, 1, 0.3, 0.3, 0.3, 0.5, 1, 1, 1.5, 1.5])  # Ad
 _SCATTER_SHARE = 0.65  # Behind the densest anatomy, most of a reading is scatter. The local gain takes up the error.
 _ZOOM_TOLERANCE = 0.01
 _UNKNOWN_GAP_S = 600.0
-_MID_BREATH = np.array([MID_DEPTH, 0, 0])
 _FLOW_GAP_S = 0.7
+_ALIKE_DEG = 5.0
 _FLOW_SMOOTHING_S = 0.12
 _MAX_FLOW = 2.0
 _RESIDUAL_MEMORY = 0.3
@@ -56,6 +56,7 @@ class _Memory:
     depth: float
     flow: float  # Depth a second.
     residual: float  # Of the last few frames.
+    start: Array  # Where the last fit ended, with its depth as a lead on the search's.
 
 
 def _elapsed_s(memory: _Memory, time_ns: int) -> float:
@@ -83,6 +84,12 @@ class AdaptiveEstimator:
         self._tables = Tables(atlas.views, atlas.side_modes, atlas.tilt, *patches, first, step)
         per_score_mm = model.target.mm_per_weight[:, : len(atlas.scores_at_exhale)]
         self._path_iec_mm = model.placement.iec_from_patient @ per_score_mm @ atlas.scores_per_breath
+        modes = len(atlas.scores_at_exhale)
+        # From the breath, and IEC shift, rotation and departure, to the model's scores and the same in patient axes.
+        self._weights_per_pose = np.zeros((modes + 9, 12))
+        self._weights_per_pose[:modes, :3] = atlas.scores_per_breath
+        self._weights_per_pose[modes:, 3:] = np.kron(np.eye(3), model.placement.iec_from_patient.T)
+        self._mid_weights = np.pad(atlas.scores_at_exhale + MID_DEPTH * atlas.scores_per_breath[:, 0], (0, 9))
         self._established: _Memory | None = None
         self._challenger: _Memory | None = None
 
@@ -112,28 +119,28 @@ class AdaptiveEstimator:
     def run_rare_kernels(self, frame: Frame) -> None:
         """Run the kernels that only a patient's frames would reach, so that they are compiled beforehand."""
         view = self._model.imager.view(frame.header.gantry_deg)
-        belief = self._expect(None, 0, view)
+        belief = self._expect(None, 0.0, 0.0)
         self._fix(frame, belief, 0.0, 0.0)
-        found = self._fit(frame, view, view.axes_at(self._atlas.anchor_iec_mm), belief)
+        found = self._fit(frame, view, view.axes_at(self._atlas.anchor_iec_mm), belief, None)
         if not isinstance(found, Reason):
-            search_target(self._tables, *found)
+            search_target(self._tables, *found[:2])
 
-    def _expect(self, memory: _Memory | None, elapsed_s: float, view: View) -> Belief:
-        if memory is None:
-            return pose_filter.advance(pose_filter.initial_belief(self._noise), 0.0, 0.0, self._noise)
-        turned_deg = abs((view.source_deg - memory.source_deg + 180) % 360 - 180)
-        return pose_filter.advance(memory.belief, elapsed_s, turned_deg, self._noise)
+    def _expect(self, memory: _Memory | None, elapsed_s: float, turned_deg: float) -> Belief:
+        belief = memory.belief if memory else pose_filter.initial_belief(self._noise)
+        return pose_filter.advance(belief, elapsed_s, turned_deg, self._noise)
 
     def _follow(self, frame: Frame, memory: _Memory | None) -> tuple[_Memory | None, Fix | NoFix]:
         header = frame.header
         view = self._model.imager.view(header.gantry_deg)
         elapsed_s = _elapsed_s(memory, header.time_ns) if memory else 0.0
-        belief = self._expect(memory, elapsed_s, view)
+        turned_deg = abs((view.source_deg - memory.source_deg + 180) % 360 - 180) if memory else 0.0
+        belief = self._expect(memory, elapsed_s, turned_deg)
         axes = view.axes_at(self._atlas.anchor_iec_mm)
-        found = self._fit(frame, view, axes, belief)
+        is_alike = elapsed_s <= _FLOW_GAP_S and turned_deg <= _ALIKE_DEG
+        found = self._fit(frame, view, axes, belief, memory.start if memory and is_alike else None)
         if isinstance(found, Reason):
             return None, NoFix(found)
-        sight, fit = found
+        sight, fit, next_start = found
         depth = fit.parameters[DEPTH]
         flow = _flow(memory, elapsed_s, depth)
         belief.mean[BREATH + 1 : BREATH + 3] = flow * self._atlas.side_modes_per_flow
@@ -143,7 +150,7 @@ class AdaptiveEstimator:
         if reason := guard.objection(fit, surprise, self._atlas.depth_range, usual):
             return None, NoFix(reason, fit.residual, (sight.detail, fit.model))
         residual = memory.residual + _RESIDUAL_MEMORY * (fit.residual - memory.residual) if memory else fit.residual
-        memory = _Memory(belief, header.time_ns, view.source_deg, depth, flow, residual)
+        memory = _Memory(belief, header.time_ns, view.source_deg, depth, flow, residual, next_start)
         return memory, self._fix(frame, belief, flow, fit.residual, (sight.detail, fit.model))
 
     def _look(self, frame: Frame, view: View, axes: Array, setup_mm: Array) -> Sight | Reason:
@@ -167,7 +174,10 @@ class AdaptiveEstimator:
         pixels_per_mm = magnification / atlas.window.pixel_mm
         return Sight(detail, valid, source_deg, pixels_per_mm, placed, axes[:2] @ self._path_iec_mm)
 
-    def _fit(self, frame: Frame, view: View, axes: Array, belief: Belief) -> tuple[Sight, ImageFit] | Reason:
+    def _fit(
+        self, frame: Frame, view: View, axes: Array, belief: Belief, warm: Array | None
+    ) -> tuple[Sight, ImageFit, Array] | Reason:
+        """A start from where the last frame's fit ended mostly needs one step, not two. Also returns the next start."""
         setup_mm = belief.mean[SETUP : SETUP + 3]
         sight = self._look(frame, view, axes, setup_mm)
         if isinstance(sight, Reason):
@@ -175,10 +185,13 @@ class AdaptiveEstimator:
         depth, *_ = search_breath(self._tables, sight, 0)
         expected, spread = pose_filter.expectation(belief, axes, depth, self._noise)
         start = expected.copy()
+        search_for_target = max(spread[TARGET], spread[TARGET + 1]) > _SURE_ENOUGH_MM
         if max(spread[SHIFT], spread[SHIFT + 1]) > _SURE_ENOUGH_MM:
             start[DEPTH], *further_mm = search_breath(self._tables, sight, _SEARCH_PIXELS)
             start[SHIFT : SHIFT + 2] += further_mm
-        search_for_target = max(spread[TARGET], spread[TARGET + 1]) > _SURE_ENOUGH_MM
+        elif warm is not None and not search_for_target:
+            start[:] = warm
+            start[DEPTH] += depth
         spread += _STEADYING
         for _ in range(4):
             if math.hypot(*(start - sight.placed)[SHIFT : SHIFT + 2]) > _REPLACE_MM:
@@ -195,22 +208,15 @@ class AdaptiveEstimator:
             search_for_target = False
             start[TARGET:] += search_target(self._tables, sight, fit)
             start[NEIGHBOURHOOD:TARGET] = self._noise.neighbourhood_share * start[TARGET:]
-        return sight, fit
+        fit.settled[DEPTH] -= depth
+        return sight, fit, fit.settled
 
     def _fix(
         self, frame: Frame, belief: Belief, flow: float, residual: float, comparison: Comparison | None = None
     ) -> Fix:
-        atlas, state = self._atlas, belief.mean
         departure_mm, sigma_mm = pose_filter.target_estimate(belief, self._path_iec_mm, flow)
-        scores = atlas.scores_at_exhale + atlas.scores_per_breath @ (state[BREATH : BREATH + 3] + _MID_BREATH)
-        shift_mm = state[SETUP : SETUP + 3] + (frame.header.couch_iec_mm or 0)
-        pose = (
-            np.array([shift_mm, state[ROTATION : ROTATION + 3], departure_mm]) @ self._model.placement.iec_from_patient
-        )
-        return Fix(
-            np.concatenate([scores, pose.ravel()]),
-            triple(sigma_mm),
-            self._path_iec_mm @ state[BREATH : BREATH + 3],
-            residual,
-            comparison,
-        )
+        pose = np.concatenate([belief.mean[: ROTATION + 3], departure_mm])
+        if couch_mm := frame.header.couch_iec_mm:
+            pose[SETUP : SETUP + 3] += couch_mm
+        weights, breathing_mm = self._mid_weights + self._weights_per_pose @ pose, self._path_iec_mm @ pose[:SETUP]
+        return Fix(weights, triple(sigma_mm.tolist()), breathing_mm, residual, comparison)

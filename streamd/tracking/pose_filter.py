@@ -83,6 +83,19 @@ def initial_belief(noise: Noise) -> Belief:
 
 
 @kernel
+def _carried(states: Array, keep: Array, coasting_s: float) -> Array:
+    """The transition matrix, which is diagonal but for the drift's rate, times [state, column]."""
+    out = np.empty_like(states)
+    for state in range(STATES):
+        for column in range(states.shape[1]):
+            out[state, column] = keep[state] * states[state, column]
+    for axis in range(3):
+        for column in range(states.shape[1]):
+            out[DRIFT + axis, column] += coasting_s * states[DRIFT_RATE + axis, column]
+    return out
+
+
+@kernel
 def advance(belief: Belief, elapsed_s: float, turned_deg: float, noise: Noise) -> Belief:
     keep, added = np.ones(STATES), np.zeros(STATES)
     keep_rate = np.exp(-elapsed_s / noise.drift_rate_memory_s)
@@ -108,12 +121,12 @@ def advance(belief: Belief, elapsed_s: float, turned_deg: float, noise: Noise) -
     added[DRIFT : DRIFT + 3] += noise.strain_walk_mm**2 * target_strain * strained_s
     added[DRIFT_RATE : DRIFT_RATE + 3] += noise.strain_rate_walk_mm_s**2 * target_strain * strained_s
     added[SETUP : SETUP + 3] += (noise.strain_walk_mm / 2) ** 2 * body_strain * strained_s
-    transition = np.diag(keep)
     coasting_s = min(elapsed_s, noise.coasting_s)
-    for axis in range(3):
-        transition[DRIFT + axis, DRIFT_RATE + axis] = coasting_s
-        added[DRIFT + axis] += noise.pause_walk_mm**2 * (elapsed_s - coasting_s)
-    return Belief(transition @ belief.mean, transition @ belief.covariance @ transition.T + np.diag(added))
+    added[DRIFT : DRIFT + 3] += noise.pause_walk_mm**2 * (elapsed_s - coasting_s)
+    covariance = _carried(_carried(belief.covariance, keep, coasting_s).T.copy(), keep, coasting_s)
+    for state in range(STATES):
+        covariance[state, state] += added[state]
+    return Belief(_carried(belief.mean.reshape(STATES, 1), keep, coasting_s).ravel(), covariance)
 
 
 @kernel
