@@ -9,6 +9,7 @@ from streamd.geometry.imager import Panel
 from streamd.kernels import inlined, kernel
 
 _TAPS = 4
+_ROUNDING = 0.01  # Of a pixel.
 _ONE_PIXEL = 1 << 24
 _BLOCK_SIDES = (2, 4, 6, 8, 10)  # Larger blocks would overflow the top byte.
 f32 = np.float32
@@ -22,7 +23,7 @@ def _overlap(index: int, start: float, pitch: float) -> np.float32:
 
 @inlined
 def _on_panel(start: float, pitch: float, size: float) -> bool:
-    return start > -0.01 and start + pitch < size + 0.01
+    return start > -_ROUNDING and start + pitch < size + _ROUNDING
 
 
 @kernel
@@ -54,7 +55,9 @@ def _area_means(
     block = 1
     while pitch / block > _TAPS - 1:
         block *= 2
-    begin = min(max(int(left), 0), raw.shape[1])
+    # Pairs start with the first window pixel on the panel, so that none straddles two whole blocks.
+    skipped = max(math.ceil((-_ROUNDING - left) / pitch), 0)
+    begin = min(max(int(left + skipped * pitch + _ROUNDING), 0), raw.shape[1])
     end = min(max(begin + (int(left + columns * pitch - begin) // 32 + 1) * 32, begin), raw.shape[1])
     first, cover = np.zeros(columns, np.uint64), np.zeros((columns, _TAPS), f32)
     for column in range(columns):

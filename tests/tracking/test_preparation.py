@@ -23,6 +23,17 @@ def test_whole_blocks_average_what_is_on_the_panel(side, u, v, dtype):
     assert mean[on_panel] == pytest.approx((1000 + 7 * row + 3 * column)[on_panel], abs=1)
 
 
+@given(side=st.sampled_from([2, 4, 6, 8]), u=st.integers(-70, 70), rounding=st.sampled_from([-1e-9, 0, 1e-9]))
+def test_whole_blocks_are_the_same_in_any_pixel_type(side, u, rounding):
+    pixels = np.random.default_rng(0).integers(1, 60000, (64, 96), np.uint16)
+    window = Panel(rows=6, columns=8, pixel_mm=side, offset_mm=(u + rounding, 3))
+    means, shares = zip(
+        *(area_means(each, PANEL, window, 0, 65535) for each in (pixels, pixels.astype("f4"))), strict=True
+    )
+    assert shares[1] == pytest.approx(shares[0])
+    assert means[1] == pytest.approx(means[0], rel=1e-5)
+
+
 def test_a_window_between_pixels_is_placed_exactly():
     pixels = np.tile(np.arange(1, 97, dtype=np.float32), (64, 1))
     window = Panel(rows=4, columns=8, pixel_mm=7.3, offset_mm=(2.2, 0.4))
