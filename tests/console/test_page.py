@@ -99,6 +99,8 @@ def test_the_page_follows_the_daemons_through_every_failure(page, named_model, i
             play([Frame(header, pixels)], *portal_daemon.sockets)
             expect(page.locator("#verdict")).to_contain_text("FAIL")
             assert is_painted(page, "deviation")
+            with feeding(daemon, ideal_arc, "during a portal failure"):
+                expect(banner).to_contain_text("CHECK DELIVERY")
             daemon.process.kill()
             expect(banner).to_contain_text("The tracker is not answering")
             connection = http.client.HTTPConnection(address.split("/")[2])

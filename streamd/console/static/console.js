@@ -4,6 +4,7 @@ import { drawTraces } from "./traces.js";
 
 const SILENT_MS = 700;
 const TRACE_PERIOD_MS = 400;
+const FAILURE_LINGERS_S = 3;
 const byId = (id) => document.getElementById(id);
 
 let update = null;
@@ -57,15 +58,24 @@ function showPortal(portal) {
   setText("verdict-earlier", failure && latest.verdict !== "fail" ? `Frame ${failure.seq} failed ${Math.round(failure.age_s)} s ago.` : "");
 }
 
+function showBanner(kind, title, reason) {
+  byId("banner").className = kind;
+  setText("banner-title", title);
+  setText("banner-reason", reason);
+}
+
+// A failure lingers, so that one cine frame is long enough to read.
+const isFailing = ({ status, latest, failure }) => failure?.age_s < FAILURE_LINGERS_S || (status && latest?.verdict === "fail");
+
 function show() {
   const age = performance.now() - madeAt;
   const tracker = age < SILENT_MS ? update.tracker : null;
   const track = tracker && age < tracker.valid_ms ? tracker.track : null;
   const isHeld = !track || tracker.hold;
   const words = !tracker ? "This page has lost the console; reconnecting" : tracker.words || "Results have stopped";
-  byId("banner").className = isHeld ? "hold" : "";
-  setText("banner-title", isHeld ? "✕ BEAM HOLD" : "✓ BEAM ALLOWED");
-  setText("banner-reason", isHeld ? words : "The target is being tracked");
+  if (isHeld) showBanner("hold", "✕ BEAM HOLD", words);
+  else if (isFailing(update.portal)) showBanner("warning", "! CHECK DELIVERY", "The target is tracked, but the portal check failed");
+  else showBanner("", "✓ BEAM ALLOWED", "The target is being tracked");
   setText("state", track?.state ?? (tracker?.status ? "no feed" : "offline"));
   setText("gantry", track?.gantry_deg == null ? "–" : `${(((track.gantry_deg % 360) + 360) % 360).toFixed(0)}°`);
   const position = track?.target_iec_mm;
