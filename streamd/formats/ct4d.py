@@ -69,7 +69,8 @@ def read_ct(path: Path) -> Volume:
 
 def _clipped(volume: Volume) -> Volume:
     # Scanners pad the field of view with values far below air.
-    return Volume(np.clip(volume.values.astype(np.float32, copy=False), AIR_HU, _METAL_HU), volume.grid)
+    values = volume.values.astype(np.float32, copy=False)
+    return Volume(np.clip(values, AIR_HU, _METAL_HU, out=values), volume.grid)
 
 
 def _require_count(count: int, kind: str) -> None:

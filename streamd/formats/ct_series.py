@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-import SimpleITK as sitk
 from pydicom.misc import is_dicom
 from pydicom.pixels.utils import pixel_array
 
 from streamd.arrays import Array, Triple, triple
 from streamd.errors import InputError
 from streamd.formats.dicom import Identity, open_dicom, parsing
-from streamd.formats.volume import MAX_VOXELS, on_patient_axes
-from streamd.geometry.grid import Volume
+from streamd.formats.volume import MAX_VOXELS, on_patient_axes, to_itk
+from streamd.geometry.grid import Grid, Volume
 
 MAX_FILES = 50_000
 AIR_HU = -1000.0
+_AXIAL = (1, 0, 0, 0, 1, 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,9 +135,11 @@ def read_stack(ordered: list[Slice]) -> Volume:
     values = np.empty((len(ordered), *first.size), np.float32)
     for each, out in zip(ordered, values, strict=True):
         _read_hu(each.path, out)
-    image = sitk.GetImageFromArray(values)
     step_mm = float(first.normal @ np.subtract(ordered[-1].position_mm, first.position_mm)) / (len(ordered) - 1)
-    image.SetOrigin(first.position_mm)
-    image.SetSpacing((first.pixel_mm[1], first.pixel_mm[0], step_mm))
+    spacing_mm = (first.pixel_mm[1], first.pixel_mm[0], step_mm)
+    volume = Volume(values, Grid(first.position_mm, spacing_mm, (len(ordered), *first.size)))
+    if first.orientation == _AXIAL:  # The trip through ITK would copy it twice.
+        return volume
+    image = to_itk(volume)
     image.SetDirection(np.column_stack([first.orientation[:3], first.orientation[3:], first.normal]).ravel().tolist())
     return on_patient_axes(image, AIR_HU)
