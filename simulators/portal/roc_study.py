@@ -6,6 +6,7 @@ references come from other repeats. The paper's cutoffs are still picked afterwa
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -23,34 +24,16 @@ from streamd.portal.reference import Reference, mean_of_repeats
 from streamd.portal.screening import screened
 from streamd.wire.studies import Cell, DetectionTable
 
-# The best accuracy in each row of the paper's Table III, in percent.
+# The best accuracy in each row of the paper's Table III, in percent: a group for each size, at 1, 2, 5 and 10%.
 _PUBLISHED = (
-    56,
-    77,
-    99,
-    100,
-    71,
-    94,
-    100,
-    100,
-    79,
-    97,
-    100,
-    100,
-    92,
-    100,
-    100,
-    100,
-    96,
-    100,
-    100,
-    100,
-    97,
-    100,
-    100,
-    100,
+    (56, 77, 99, 100),
+    (71, 94, 100, 100),
+    (79, 97, 100, 100),
+    (92, 100, 100, 100),
+    (96, 100, 100, 100),
+    (97, 100, 100, 100),
 )
-PUBLISHED_TABLE_III = dict(zip(map(str, ANOMALIES), _PUBLISHED, strict=True))
+PUBLISHED_TABLE_III = dict(zip(map(str, ANOMALIES), chain(*_PUBLISHED), strict=True))
 _PLACED_PIXELS = 3  # A found anomaly's centre lies this near the true rectangle, with the true sign.
 
 
