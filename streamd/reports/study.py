@@ -5,6 +5,14 @@ from collections.abc import Sequence
 from streamd.reports.page import BLUE, ORANGE, Report, Section, plots, png
 from streamd.wire.studies import DetectionTable
 
+_KEY = (
+    "Cells are balanced accuracies in percent, for anomalies of that many pixels and that depth. The paper's "
+    "classifiers have their best κ and cutoff: discrete and continuous gamma; deviations with neither registration "
+    "nor gradient scaling (no RG); with registration alone (no G); and with both, after a median of that size. κ is "
+    "the range that reaches 95%. The default detector's threshold is fixed, and Placed is the share of anomalies that "
+    "it found in the right place with the right sign."
+)
+
 
 def _curves(table: DetectionTable) -> str:
     cells = [cell for cell in table.cells if cell.percent <= 2]
@@ -20,15 +28,11 @@ def _curves(table: DetectionTable) -> str:
 
 
 def study_report(tables: Sequence[DetectionTable]) -> Report:
-    sections = []
+    sections = [Section("Reading the tables", _KEY)]
     for table in tables:
         heading = f"{table.field}, against the {table.reference} image"
         sections += [
             Section(heading, table.summary(), table=table.rows()),
             Section(f"ROC curves: {heading}", "", _curves(table)),
         ]
-    subtitle = (
-        "Balanced accuracy, %. The paper's classifiers have their best κ and cutoff; the default detector's "
-        "threshold is fixed."
-    )
-    return Report("Detection study", subtitle, sections)
+    return Report("Detection study", "After Gordon et al., Med. Phys. 39, 4959 (2012)", sections)
