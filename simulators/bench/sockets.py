@@ -72,7 +72,7 @@ def latency(plot: Path | None = None) -> Iterator[Row]:
 
 def sizes() -> Iterator[Row]:
     """The same model and frames, on panels with other pixels."""
-    model, frames = read_model(built_in_model(PATIENT)), list(room_arc().frames())[:70]
+    model, frames = read_model(built_in_model(PATIENT)), list(room_arc().frames())[:150]
     for rows, columns, zoom in ((512, 512, 0.5), (768, 1024, 1), (1536, 2048, 2)):
         margin = (rows - round(zoom * IMAGER.rows)) // 2
         pixels = (np.pad(ndimage.zoom(each.pixels, zoom, order=0), ((margin, margin), (0, 0))) for each in frames)
@@ -89,18 +89,19 @@ def sizes() -> Iterator[Row]:
             for transport in ("ipc",) if zoom == 1 else ("tcp", "ipc"):
                 floor_ms, ours_ms = latencies_ms([_NULL, tracker_command(path)], resized, transport)
                 yield from _rows(f"adaptive, {columns}×{rows} over {transport}", ours_ms, floor_ms, (50,))
-    rates_ms = []
-    for command in (tracker_command(built_in_model(PATIENT)), _NULL):
-        with running(command) as daemon:
-            seconds, playback = timed(partial(play, room_arc().frames(), *daemon.sockets, speed=0))
-            rates_ms.append(max(float(np.mean(playback.latencies_ms)), 1000 * (seconds - 0.15) / len(playback.tracks)))
+
+
+def _back_to_back_ms(command: Sequence[object]) -> float:
+    with running(command) as daemon:
+        tracks = play(room_arc().frames(), *daemon.sockets, speed=0).tracks
+    return float(np.diff([each.published_unix_ns for each in tracks]).mean() / 1e6)
+
+
+def highest_rate() -> Iterator[Row]:
+    commands: list[Sequence[object]] = [tracker_command(built_in_model(PATIENT)), _NULL]
+    ours_ms, floor_ms = np.median([list(map(_back_to_back_ms, commands)) for _ in range(_ROUNDS)], axis=0)
     yield Row(
-        "A frame, back to back, none skipped",
-        "ms",
-        rates_ms[0],
-        _FLOOR,
-        rates_ms[1],
-        f"{1000 / rates_ms[0]:.0f} frames a second.",
+        "A frame, back to back, none skipped", "ms", ours_ms, _FLOOR, floor_ms, f"{1000 / ours_ms:.0f} frames a second."
     )
 
 

@@ -9,6 +9,7 @@ from simulators.bench.rows import Row
 # The sockets come first, before the peers' libraries start their threads.
 _BENCHMARKS: tuple[tuple[str, Callable[[], Iterator[Row]]], ...] = (
     ("sizes", sockets.sizes),
+    ("sizes", sockets.highest_rate),
     ("start", sockets.starting),
     ("model", files.model),
     ("frame", frame.frame),
