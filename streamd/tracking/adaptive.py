@@ -42,7 +42,6 @@ _SCATTER_SHARE = 0.65  # Behind the densest anatomy, most of a reading is scatte
 _ZOOM_TOLERANCE = 0.01
 _UNKNOWN_GAP_S = 600.0
 _FLOW_GAP_S = 0.7
-_ALIKE_DEG = 5.0
 _FLOW_SMOOTHING_S = 0.12
 _MAX_FLOW = 2.0
 _RESIDUAL_MEMORY = 0.3
@@ -56,7 +55,6 @@ class _Memory:
     depth: float
     flow: float  # Depth a second.
     residual: float  # Of the last few frames.
-    start: Array  # Where the last fit ended, with its depth as a lead on the search's.
 
 
 def _elapsed_s(memory: _Memory, time_ns: int) -> float:
@@ -121,9 +119,9 @@ class AdaptiveEstimator:
         view = self._model.imager.view(frame.header.gantry_deg)
         belief = self._expect(None, 0.0, 0.0)
         self._fix(frame, belief, 0.0, 0.0)
-        found = self._fit(frame, view, view.axes_at(self._atlas.anchor_iec_mm), belief, None)
+        found = self._fit(frame, view, view.axes_at(self._atlas.anchor_iec_mm), belief)
         if not isinstance(found, Reason):
-            search_target(self._tables, *found[:2])
+            search_target(self._tables, *found)
 
     def _expect(self, memory: _Memory | None, elapsed_s: float, turned_deg: float) -> Belief:
         belief = memory.belief if memory else pose_filter.initial_belief(self._noise)
@@ -136,11 +134,10 @@ class AdaptiveEstimator:
         turned_deg = abs((view.source_deg - memory.source_deg + 180) % 360 - 180) if memory else 0.0
         belief = self._expect(memory, elapsed_s, turned_deg)
         axes = view.axes_at(self._atlas.anchor_iec_mm)
-        is_alike = elapsed_s <= _FLOW_GAP_S and turned_deg <= _ALIKE_DEG
-        found = self._fit(frame, view, axes, belief, memory.start if memory and is_alike else None)
+        found = self._fit(frame, view, axes, belief)
         if isinstance(found, Reason):
             return None, NoFix(found)
-        sight, fit, next_start = found
+        sight, fit = found
         depth = fit.parameters[DEPTH]
         flow = _flow(memory, elapsed_s, depth)
         belief.mean[BREATH + 1 : BREATH + 3] = flow * self._atlas.side_modes_per_flow
@@ -150,7 +147,7 @@ class AdaptiveEstimator:
         if reason := guard.objection(fit, surprise, self._atlas.depth_range, usual):
             return None, NoFix(reason, fit.residual, (sight.detail, fit.model))
         residual = memory.residual + _RESIDUAL_MEMORY * (fit.residual - memory.residual) if memory else fit.residual
-        memory = _Memory(belief, header.time_ns, view.source_deg, depth, flow, residual, next_start)
+        memory = _Memory(belief, header.time_ns, view.source_deg, depth, flow, residual)
         return memory, self._fix(frame, belief, flow, fit.residual, (sight.detail, fit.model))
 
     def _look(self, frame: Frame, view: View, axes: Array, setup_mm: Array) -> Sight | Reason:
@@ -174,24 +171,18 @@ class AdaptiveEstimator:
         pixels_per_mm = magnification / atlas.window.pixel_mm
         return Sight(detail, valid, source_deg, pixels_per_mm, placed, axes[:2] @ self._path_iec_mm)
 
-    def _fit(
-        self, frame: Frame, view: View, axes: Array, belief: Belief, warm: Array | None
-    ) -> tuple[Sight, ImageFit, Array] | Reason:
-        """A start from where the last frame's fit ended mostly needs one step, not two. Also returns the next start."""
+    def _fit(self, frame: Frame, view: View, axes: Array, belief: Belief) -> tuple[Sight, ImageFit] | Reason:
         setup_mm = belief.mean[SETUP : SETUP + 3]
         sight = self._look(frame, view, axes, setup_mm)
         if isinstance(sight, Reason):
             return sight
         depth, *_ = search_breath(self._tables, sight, 0)
         expected, spread = pose_filter.expectation(belief, axes, depth, self._noise)
-        start = expected.copy()
-        search_for_target = max(spread[TARGET], spread[TARGET + 1]) > _SURE_ENOUGH_MM
+        start = expected.copy()  # The last frame's fit would save a step, but costs accuracy.
         if max(spread[SHIFT], spread[SHIFT + 1]) > _SURE_ENOUGH_MM:
             start[DEPTH], *further_mm = search_breath(self._tables, sight, _SEARCH_PIXELS)
             start[SHIFT : SHIFT + 2] += further_mm
-        elif warm is not None and not search_for_target:
-            start[:] = warm
-            start[DEPTH] += depth
+        search_for_target = max(spread[TARGET], spread[TARGET + 1]) > _SURE_ENOUGH_MM
         spread += _STEADYING
         for _ in range(4):
             if math.hypot(*(start - sight.placed)[SHIFT : SHIFT + 2]) > _REPLACE_MM:
@@ -208,8 +199,7 @@ class AdaptiveEstimator:
             search_for_target = False
             start[TARGET:] += search_target(self._tables, sight, fit)
             start[NEIGHBOURHOOD:TARGET] = self._noise.neighbourhood_share * start[TARGET:]
-        fit.settled[DEPTH] -= depth
-        return sight, fit, fit.settled
+        return sight, fit
 
     def _fix(
         self, frame: Frame, belief: Belief, flow: float, residual: float, comparison: Comparison | None = None

@@ -61,7 +61,6 @@ class ImageFit(NamedTuple):
     parameters: Array
     information: Array  # The frame's evidence alone, as a quadratic about `parameters`,
     gradient: Array  # with this slope.
-    settled: Array  # `parameters` after one more step.
     residual: float
     presence: float  # The target's contrast over what was expected,
     presence_sigma: float  # and how well the frame shows it.
@@ -304,7 +303,7 @@ def fit_image(tables: Tables, sight: Sight, start: Array, expected: Array, sprea
     presence, presence_sigma = _presence(shadow, gain, residual, weight)
     _add(residual, _product(gain, shadow), 1.0)
     misfit = disagreement(frame, plain, valid)
-    return ImageFit(z, information, gradient, z + step, misfit, presence, presence_sigma, pixel, residual, gain, plain)
+    return ImageFit(z, information, gradient, misfit, presence, presence_sigma, pixel, residual, gain, plain)
 
 
 @kernel
