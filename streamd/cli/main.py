@@ -23,10 +23,19 @@ from streamd.cli import (
 from streamd.cli.arguments import add_commands, run
 
 
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # Slow enough to show in `--help`.
+
+        print(parser.prog, version("streamd"))
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="streamd", description="Track a lung tumour in kV frames. Research software, not a medical device."
     )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     add_commands(
         parser,
         train,

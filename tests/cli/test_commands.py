@@ -2,6 +2,7 @@ import json
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -121,6 +122,12 @@ def test_evaluate_a_folder_of_volumes(export, patient, tmp_path, capsys):
     assert 0 <= summary["levene"]["p_value"] <= 1
     assert len(summary["bilinear"]["by_angle_mm"]) == 10
     assert (tmp_path / "errors.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_version_is_shown(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"streamd {version('streamd')}\n"
 
 
 def test_help_loads_no_heavy_library():
