@@ -65,19 +65,24 @@ def run_demo(spec: ArcSpec, estimator: str, speed: float, headless: bool, record
     patient, beam = PatientSpec(), _beam_along(spec)
     cine = CineSpec(seed=spec.seed, duration_s=max(spec.duration_s, 1), rate_hz=_CINE_HZ, fault=FAULT)
     with ExitStack() as stack:
-        compiler = stack.enter_context(
-            started(["streamd.cli", "compile", "--only", "bilinear" if estimator != "adaptive" else estimator])
-        )
+        compilers = [
+            stack.enter_context(started(["streamd.cli", "compile", "--only", part]))
+            for part in ("adaptive" if estimator == "adaptive" else "bilinear", "portal")
+        ]
         plan = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "plan.dcm"
         write_plan([beam], plan)
-        portal = stack.enter_context(
-            starting(portal_command(plan, *(("--record", record / "portal") if record else ())))
-        )
         path = built_in_model(patient)
         arc = built_in_arc(patient, spec)
-        compiler.wait()
-        options = ("--estimator", estimator, *(("--record", record / "tracker") if record else ()))
-        tracker, model = stack.enter_context(starting(tracker_command(path, *options))), read_model(path)
+        for compiler in compilers:
+            compiler.wait()
+        tracker, portal = (
+            stack.enter_context(starting([*command, *(("--record", record / name) if record else ())]))
+            for name, command in (
+                ("tracker", tracker_command(path, "--estimator", estimator)),
+                ("portal", portal_command(plan)),
+            )
+        )
+        model = read_model(path)
         if not headless:
             address, _ = stack.enter_context(console([tracker, portal], path, _usual_console_address()))
         frames = cached_frames(
