@@ -103,6 +103,8 @@ def stacked(slices: list[Slice], name: str) -> list[Slice]:
         raise InputError(f"{name} has only {len(ordered)} slices; export all of its slices.")
     if len({(each.orientation, each.pixel_mm, each.size) for each in ordered}) > 1:
         raise InputError(f"The slices of {name} differ in size, spacing or orientation; export one reconstruction.")
+    if not all(0 < each < np.inf for each in ordered[0].pixel_mm):
+        raise InputError(f"The pixel spacing of {name} is not a positive length; export it again.")
     if len(ordered) * ordered[0].size[0] * ordered[0].size[1] > MAX_VOXELS:
         raise InputError(f"{name} has more than {MAX_VOXELS:,} voxels; crop or resample it.")
     heights = np.array([each.height_mm for each in ordered])

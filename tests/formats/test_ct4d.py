@@ -117,6 +117,8 @@ def test_mirrored_slices_are_turned_onto_the_patient_axes(tmp_path):
         (lambda folder: edit((folder / "series 3").iterdir(), FrameOfReferenceUID="1.2"), "frames of reference"),
         (lambda folder: edit((folder / "series 3").iterdir(), SeriesDescription="50%"), "Two series"),
         (lambda folder: edit([folder / "series 3" / "2.dcm"], PixelData=b"12"), "damaged"),
+        (lambda folder: edit(folder.rglob("*.dcm"), PixelSpacing=[3, -2.5]), "pixel spacing"),
+        (lambda folder: edit(folder.rglob("*.dcm"), PixelSpacing=[0, 0]), "pixel spacing"),
     ],
 )
 def test_a_spoilt_export_is_refused_with_its_cause(tmp_path, spoil, message):
