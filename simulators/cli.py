@@ -34,7 +34,7 @@ def _effects(text: str) -> frozenset[Effect]:
         raise argparse.ArgumentTypeError(f"give all, none or some of: {', '.join(Effect)}") from None
 
 
-def _add_arc_arguments(parser: argparse.ArgumentParser, rate_hz: float = 7.0) -> None:
+def _add_arc_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--effects", type=_effects, metavar="NAME,...", help=f"all (default), none or: {', '.join(Effect)}"
     )
@@ -47,7 +47,7 @@ def _add_arc_arguments(parser: argparse.ArgumentParser, rate_hz: float = 7.0) ->
         "--degrees-per-s", type=float, metavar="N", help="negative is anticlockwise, 0 stands still (6)"
     )
     parser.add_argument("--duration-s", type=float, metavar="N", help="(60)")
-    parser.add_argument("--rate-hz", type=float, default=rate_hz, metavar="N", help="(%(default)g)")
+    parser.add_argument("--rate-hz", type=float, metavar="N", help="(7; in the demo, 5)")
     parser.add_argument("--binning", type=int, metavar="N", help="of the panel's pixels (1)")
     parser.add_argument("--shift-mm", type=float, metavar="N", help="length of the setup shift (4)")
     parser.add_argument("--drift-mm", type=float, metavar="N", help="length of the target's drift by the end (4)")
@@ -80,7 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     demo.add_argument("--headless", action="store_true", help="no console; print the scores only")
     demo.add_argument("--record", metavar="DIR", type=Path, help="keep both daemons' recordings there")
     demo.add_argument("--estimator", choices=ESTIMATORS, default="adaptive")
-    _add_arc_arguments(demo, rate_hz=5.0)  # Every frame is rendered before the first demo starts.
+    _add_arc_arguments(demo)
+    demo.set_defaults(rate_hz=5.0)  # Every frame is rendered before the first demo starts.
 
     phantom = command("phantom", "Write a patient with known motion as a DICOM 4D CT, with structures and a plan.")
     phantom.add_argument("out", metavar="DIR", type=Path)
